@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+project(tf_fastops LANGUAGES CXX)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  message(FATAL_ERROR "tf-fastops supports Linux on x86-64 (WSL 2 too), "
+    "not ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
+set(cuda_by_default ON)
+if(NOT "$ENV{FASTOPS_CUDA}" STREQUAL "")
+  set(cuda_by_default "$ENV{FASTOPS_CUDA}")
+endif()
+option(FASTOPS_CUDA "Build the CUDA kernels" ${cuda_by_default})
+
+include(ops/tensorflow/tensorflow.cmake)
+include(third_party/highway.cmake)
+if(FASTOPS_CUDA)
+  include(cmake/cuda.cmake)
+endif()
+
+# The build folder is laid out as the installed package is: PYTHONPATH=build imports it.
+set(package "${PROJECT_BINARY_DIR}/tf_fastops")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${package}/_lib")
+
+add_subdirectory(ops)
+add_subdirectory(ops/tensorflow)
+if(FASTOPS_CUDA AND NOT SKBUILD)
+  add_subdirectory(scripts/bench)
+endif()
+include(cmake/package.cmake)

@@ -1,0 +1,156 @@
+// A run of pixels from one image row, with the two grid rows around it blended into a table.
+#pragma once
+
+#include "bilateral/cpu/plan.h"
+#include "bilateral/sample.h"
+#include "core/cpu/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace fastops::bilateral::FASTOPS_TARGET {
+
+using namespace fastops::FASTOPS_TARGET;
+
+// Sizes of a node's matrix in the table: constants for RGB, so that its loops unroll.
+struct AnyMatrix {
+  int columns, inputs, outputs, padded_outputs;
+};
+struct RgbMatrix {
+  static constexpr int columns = 4, inputs = 3, outputs = 3, padded_outputs = 4;
+};
+
+template <class Body>
+void visit_matrix(const Problem& p, const CpuBuffers& b, Body body) {
+  if (p.columns == 4 && p.inputs == 3 && p.outputs == 3) return body(RgbMatrix{});
+  body(AnyMatrix{b.table_columns, p.inputs, p.outputs, b.padded_outputs});
+}
+
+struct Span {
+  int64_t item, first_pixel;
+  int line, column, count;
+
+  Span(const Problem& p, const CpuBuffers& b, int64_t item, int64_t run)
+      : item(item), line(run / b.runs_per_line), column(run % b.runs_per_line * kRun) {
+    count = lesser(kRun, p.width - column);
+    first_pixel = (item * p.height + line) * p.width + column;
+  }
+};
+
+// The table is [x][z][column][output]. It repeats the last node along x and z, so the upper
+// neighbour of a node is always one stride further.
+template <class T>
+struct Run {
+  using A = Wide<T>;
+  const Problem& p;
+  const CpuBuffers& b;
+  const int z_stride, x_stride;
+  A *table, *table_grad, *guide_buffer, *input_buffer, *input_grad_buffer, *output_buffer;
+
+  Tent<A> y;
+  int first_node, nodes;
+  int offset[kRun];
+  A mix_x[kRun], mix_z[kRun], slope_z[kRun];
+
+  Run(const Problem& p, const CpuBuffers& b, int worker)
+      : p(p),
+        b(b),
+        z_stride(b.table_columns * b.padded_outputs),
+        x_stride(z_stride * (p.z.nodes + 1)) {
+    table = reinterpret_cast<A*>(b.workers) + worker * b.worker_elements;
+    table_grad = table + b.table_elements;
+    guide_buffer = table_grad + b.table_elements;
+    input_buffer = guide_buffer + kRun + 4;
+    input_grad_buffer = input_buffer + (kRun + 4) * p.inputs;
+    output_buffer = input_grad_buffer + (kRun + 4) * p.inputs;
+  }
+
+  const A* read(const void* tensor, const Span& span, int channels, A* buffer) const {
+    return read_run({tensor, p.dtype}, span.first_pixel * channels, span.count * channels, buffer);
+  }
+  void write(void* tensor, const Span& span, int channels, const A* values) const {
+    write_run({tensor, p.dtype}, span.first_pixel * channels, span.count * channels, values);
+  }
+
+  void locate(const Span& span) {
+    const A* HWY_RESTRICT guide = read(p.guide, span, 1, guide_buffer);
+    const Axis across = p.x, depth = p.z;
+    const int column = span.column, count = span.count, x_step = x_stride, z_step = z_stride;
+    const int first = tent(across, A(column)).low;
+    y = tent(p.y, A(span.line));
+    first_node = first, nodes = tent(across, A(column + count - 1)).low + 2 - first;
+    for (int i = 0; i < count; ++i) {
+      const Tent<A> x = tent(across, A(column + i)), z = tent(depth, finite(guide[i]));
+      offset[i] = (x.low - first) * x_step + z.low * z_step;
+      mix_x[i] = x.mix, mix_z[i] = z.mix, slope_z[i] = z.slope;
+    }
+  }
+
+  // Calls `body(table index, index in a grid row)` for each coefficient under the run.
+  template <class Matrix, class Body>
+  HWY_INLINE void for_coefficients(Matrix m, Body body) const {
+    for (int x = 0; x < nodes; ++x) {
+      for (int z = 0; z <= p.z.nodes; ++z) {
+        const int node =
+            lesser(first_node + x, p.x.nodes - 1) * p.z.nodes + lesser(z, p.z.nodes - 1);
+        const int in_table = x * x_stride + z * z_stride, in_grid = node * p.channels;
+        for (int output = 0; output < m.outputs; ++output) {
+          for (int column = 0; column < m.columns; ++column) {
+            body(in_table + column * m.padded_outputs + output,
+                 in_grid + output * m.columns + column);
+          }
+        }
+      }
+    }
+  }
+
+  int grid_row(int node) const { return node * p.x.nodes * p.z.nodes * p.channels; }
+
+  template <class Matrix>
+  void blend(Matrix m, int64_t grid) {
+    const T* whole = static_cast<const T*>(p.grid) + grid * p.grid_elements();
+    const T *lower = whole + grid_row(y.low), *upper = whole + grid_row(y.high);
+    const Tent<A> down = y;
+    A* HWY_RESTRICT to = table;
+    std::fill_n(to, nodes * x_stride, A(0));
+    for_coefficients(m, [&](int in_table, int in_grid) HWY_ATTR {
+      to[in_table] = down.blend(widen(lower[in_grid]), widen(upper[in_grid]));
+    });
+  }
+};
+
+// The four nodes around a pixel, as vectors of outputs.
+template <class A>
+struct Cell {
+  using D = hn::CappedTag<A, 4>;
+  using V = hn::Vec<D>;
+  static constexpr int kLanes = hn::MaxLanes(D());
+  int x_stride, z_stride;
+  V left, right, mix_z;
+
+  template <class T>
+  HWY_INLINE Cell(const Run<T>& run, int i)
+      : x_stride(run.x_stride),
+        z_stride(run.z_stride),
+        left(hn::Set(D(), 1 - run.mix_x[i])),
+        right(hn::Set(D(), run.mix_x[i])),
+        mix_z(hn::Set(D(), run.mix_z[i])) {}
+
+  HWY_INLINE V in_x(const A* node) const {
+    return hn::MulAdd(right, hn::Load(D(), node + x_stride), left * hn::Load(D(), node));
+  }
+  HWY_INLINE V sample(const A* node, V& along_z) const {
+    const V lower = in_x(node);
+    along_z = in_x(node + z_stride) - lower;
+    return hn::MulAdd(mix_z, along_z, lower);
+  }
+  HWY_INLINE void splat(A* node, V value) const {
+    const V upper = value * mix_z, lower = value - upper;
+    add(node, left, lower), add(node + x_stride, right, lower);
+    add(node + z_stride, left, upper), add(node + z_stride + x_stride, right, upper);
+  }
+  static HWY_INLINE void add(A* node, V weight, V value) {
+    hn::Store(hn::MulAdd(weight, value, hn::Load(D(), node)), D(), node);
+  }
+};
+
+}  // namespace fastops::bilateral::FASTOPS_TARGET
+HWY_AFTER_NAMESPACE();

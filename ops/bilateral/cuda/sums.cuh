@@ -1,0 +1,40 @@
+// What the two ways of summing the grid's gradient share.
+#pragma once
+
+#include "bilateral/cuda/plan.h"
+#include "bilateral/sample.h"
+#include "core/cuda/launch.cuh"
+
+namespace fastops::bilateral {
+
+inline constexpr int kSumWarps = 4;
+
+// A warp's square of shared memory, which turns kSums sums in each lane into one total in each.
+template <class A>
+struct Transposer {
+  Quad<A> sums[kWarp][kSums / 4 + 1];  // padded against bank conflicts
+
+  __device__ __forceinline__ void put(const Quad<A> (&mine)[kSums / 4]) {
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kSums / 4; ++i) sums[threadIdx.x % kWarp][i] = mine[i];
+    __syncwarp();
+  }
+  // The sum that lane `from` holds for this lane.
+  __device__ __forceinline__ A get(int from) const {
+    const int lane = threadIdx.x % kWarp;
+    return sums[from][lane / 4][lane % 4];
+  }
+};
+
+// Stores lane `lane` of quad `quad` of a node, unless that is padding.
+template <class T>
+__device__ __forceinline__ void store_sum(const Problem& p, int64_t node, int quad, int lane,
+                                          double sum) {
+  const int column = quad % p.row_quads * 4 + lane;
+  if (column >= p.columns) return;
+  static_cast<T*>(p.grid_grad)[node * p.channels + quad / p.row_quads * p.columns + column] =
+      convert<T>(static_cast<Wide<T>>(sum));
+}
+
+}  // namespace fastops::bilateral

@@ -1,0 +1,65 @@
+#include "core/cpu/parallel.h"
+
+#include <xmmintrin.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+namespace fastops {
+namespace {
+
+// Shared with helpers that may start after the loop has ended, and then find nothing to claim.
+// The caller never waits for a helper to start, so a busy pool cannot deadlock it.
+struct Loop {
+  int64_t tasks;
+  const std::function<void(int64_t, int)>* body;
+  std::atomic<int64_t> next{0}, finished{0};
+  std::mutex mutex;
+  std::condition_variable all_finished;
+
+  void work(int worker) {
+    int64_t mine = 0;
+    for (int64_t task; (task = next++) < tasks; ++mine) (*body)(task, worker);
+    if (mine && (finished += mine) == tasks) {
+      std::lock_guard lock(mutex);
+      all_finished.notify_one();
+    }
+  }
+
+  void wait() {
+    // The last task usually ends sooner than a sleeping thread would wake.
+    for (int spin = 0; spin < 4000 && finished != tasks; ++spin) _mm_pause();
+    std::unique_lock lock(mutex);
+    all_finished.wait(lock, [&] { return finished == tasks; });
+  }
+};
+
+}  // namespace
+
+void parallel_for(const Threads& threads, int64_t tasks,
+                  const std::function<void(int64_t, int)>& body) {
+  const int64_t workers = lesser(workers_for(tasks), threads.count);
+  if (workers <= 1) {
+    for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+    return;
+  }
+  const auto loop = std::make_shared<Loop>();
+  loop->tasks = tasks;
+  loop->body = &body;
+  // Helpers treat denormals as the caller does, or results would depend on who ran a task.
+  const unsigned float_mode = _mm_getcsr();
+  for (int worker = 1; worker < workers; ++worker) {
+    threads.schedule([loop, worker, float_mode] {
+      const unsigned own_mode = _mm_getcsr();
+      _mm_setcsr(float_mode);
+      loop->work(worker);
+      _mm_setcsr(own_mode);
+    });
+  }
+  loop->work(0);
+  loop->wait();
+}
+
+}  // namespace fastops

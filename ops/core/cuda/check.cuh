@@ -1,0 +1,43 @@
+// Checks the values of an index tensor on the GPU. The host waits for the answer.
+#pragma once
+
+#include "core/cuda/launch.cuh"
+#include "core/indices.h"
+
+namespace fastops {
+
+// Threads stride over the tensor and stop at their first find, so bad input costs few atomics.
+template <class Rule>
+__global__ void find_first_broken(Indices indices, Rule rule, Report* first) {
+  for (int64_t at = thread_index(); at < indices.size; at += int64_t{gridDim.x} * blockDim.x) {
+    if (rule.broken_at(indices, at)) {
+      atomicMin(first, static_cast<Report>(at));
+      return;
+    }
+  }
+}
+
+template <class T>
+T fetch(const T* on_device, Stream stream) {
+  T value;
+  check_cuda(cudaMemcpyAsync(&value, on_device, sizeof(T), cudaMemcpyDeviceToHost, stream));
+  check_cuda(cudaStreamSynchronize(stream));
+  return value;
+}
+
+// Throws the rule's complaint about the first position that breaks it.
+template <class Rule>
+void check(const Indices& indices, const Rule& rule, Report* report, Stream stream) {
+  if (indices.size == 0) return;
+  fill_bytes(report, 0xff, sizeof(Report), stream);
+  launch(find_first_broken<Rule>, grid_for(lesser(indices.size, 1 << 22)), stream, indices, rule,
+         report);
+  const Report first = fetch(report, stream);
+  if (first == ~Report{0}) return;
+  const int64_t index = indices.is_64
+                            ? fetch(static_cast<const int64_t*>(indices.data) + first, stream)
+                            : fetch(static_cast<const int32_t*>(indices.data) + first, stream);
+  reject(rule.complaint(first, index));
+}
+
+}  // namespace fastops

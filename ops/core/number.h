@@ -1,0 +1,145 @@
+// Element types, the types that they are computed in, and dispatch on them.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/tensor.h"
+
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#define FASTOPS_INLINE __host__ __device__ __forceinline__
+#define FASTOPS_UNROLL _Pragma("unroll")
+#else
+#include <hwy/base.h>
+#define FASTOPS_INLINE inline __attribute__((always_inline))
+#define FASTOPS_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace fastops {
+
+#ifdef __CUDACC__
+using Half = __half;
+using BFloat = __nv_bfloat16;
+#else
+using Half = hwy::float16_t;
+using BFloat = hwy::bfloat16_t;
+#endif
+
+// The type that T is computed and summed in.
+template <class T>
+using Wide = std::conditional_t<std::is_integral_v<T>, int64_t,
+                                std::conditional_t<std::is_same_v<T, double>, double, float>>;
+
+constexpr int wide_size_of(DType dtype) { return dtype <= DType::f32 ? 4 : 8; }
+
+template <class To, class From>
+FASTOPS_INLINE To convert(From value) {
+#ifdef __CUDACC__
+  return static_cast<To>(value);
+#else
+  return hwy::ConvertScalarTo<To>(value);
+#endif
+}
+
+template <class T>
+FASTOPS_INLINE Wide<T> widen(T value) {
+  return convert<Wide<T>>(value);
+}
+
+template <class T>
+FASTOPS_INLINE constexpr T lesser(T a, std::type_identity_t<T> b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+FASTOPS_INLINE constexpr T greater(T a, std::type_identity_t<T> b) {
+  return a < b ? b : a;
+}
+
+// A NaN passes through.
+template <class T>
+FASTOPS_INLINE constexpr T clamp(T value, std::type_identity_t<T> low,
+                                 std::type_identity_t<T> high) {
+  return lesser(greater(value, low), high);
+}
+
+template <class T>
+FASTOPS_INLINE constexpr T ceil_div(T a, std::type_identity_t<T> b) {
+  return (a + b - 1) / b;
+}
+
+template <class T>
+FASTOPS_INLINE constexpr T round_up(T a, std::type_identity_t<T> b) {
+  return ceil_div(a, b) * b;
+}
+
+constexpr int ceil_log2(int64_t value) {
+  int bits = 0;
+  while ((int64_t{1} << bits) < value) ++bits;
+  return bits;
+}
+
+// Calls `body` with a value of the float type that `dtype` names.
+template <class Body>
+void visit_float(DType dtype, Body&& body) {
+  if (dtype == DType::f16) return body(Half{});
+  if (dtype == DType::bf16) return body(BFloat{});
+  if (dtype == DType::f32) return body(float{});
+  body(double{});
+}
+
+// Calls `body` with a value of the type that `dtype` is computed in.
+template <class Body>
+void visit_wide(DType dtype, Body&& body) {
+  if (dtype == DType::f64) return body(double{});
+  if (is_float(dtype)) return body(float{});
+  body(int64_t{});
+}
+
+// Calls `body` with a value of the type, among those computed in A, that `dtype` names. One kernel
+// thus serves several element types, and branches once around each batch of loads or stores.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+template <class A, class Body>
+FASTOPS_INLINE void visit_stored(DType dtype, Body&& body) {
+  if constexpr (std::is_same_v<A, float>) {
+    if (dtype == DType::f16) return body(Half{});
+    if (dtype == DType::bf16) return body(BFloat{});
+  } else if constexpr (std::is_same_v<A, int64_t>) {
+    if (dtype == DType::i32) return body(int32_t{});
+  }
+  body(A{});
+}
+
+// Elements whose type is known at run time.
+struct Array {
+  void* data = nullptr;
+  DType dtype = DType::f32;
+
+  Array() = default;
+  FASTOPS_INLINE Array(const void* data, DType dtype)
+      : data(const_cast<void*>(data)), dtype(dtype) {}
+  FASTOPS_INLINE explicit operator bool() const { return data != nullptr; }
+
+  template <class T>
+  FASTOPS_INLINE T* as() const {
+    return static_cast<T*>(data);
+  }
+  template <class A>
+  FASTOPS_INLINE A get(int64_t at) const {
+    A value;
+    visit_stored<A>(dtype, [&](auto tag) { value = widen(as<decltype(tag)>()[at]); });
+    return value;
+  }
+  template <class A>
+  FASTOPS_INLINE void set(int64_t at, A value) const {
+    visit_stored<A>(dtype,
+                    [&](auto tag) { as<decltype(tag)>()[at] = convert<decltype(tag)>(value); });
+  }
+};
+
+}  // namespace fastops

@@ -1,0 +1,141 @@
+#include "hadamard/base.h"
+
+#include <bit>
+#include <bitset>
+#include <cmath>
+#include <vector>
+
+#include "core/error.h"
+
+namespace fastops::hadamard {
+namespace {
+
+constexpr int64_t kMaxSize = int64_t{1} << 28;
+constexpr int kMaxBuiltIn = 256, kMaxGiven = 1024;
+
+// First rows of Williamson's circulants for order 172, from N. J. A. Sloane's library of Hadamard
+// matrices.
+constexpr int kCirculant = 43;
+constexpr const char* kWilliamson[] = {
+    "+---++--++++-+-+++-++--++-+++-+-++++--++---", "++-++++++----+-+--++-++-++--+-+----++++++-+",
+    "+++-+-++--+-+-++++-+----+-++++-+-+--++-+-++", "++---++++-+--+--++--------++--+--+-++++---+"};
+
+bool is_prime(int q) {
+  for (int factor = 2; factor * factor <= q; ++factor) {
+    if (q % factor == 0) return false;
+  }
+  return q > 1;
+}
+
+bool has_paley_one(int order) { return order % 4 == 0 && is_prime(order - 1); }
+bool has_paley_two(int order) { return order % 8 == 4 && is_prime(order / 2 - 1); }
+
+// 0 if no built-in matrix serves.
+int built_in_order(int64_t n) {
+  if (n > kMaxSize) return 0;
+  for (int64_t order = n >> std::countr_zero<uint64_t>(n);
+       order <= std::min<int64_t>(n, kMaxBuiltIn); order *= 2) {
+    if (order == 1 || has_paley_one(order) || has_paley_two(order) || order == 4 * kCirculant) {
+      return order;
+    }
+  }
+  return 0;
+}
+
+[[noreturn]] void reject_size(int64_t n) {
+  int64_t next = 0, block = 1;
+  for (int64_t odd = 1; odd < kMaxBuiltIn; odd += 2) {
+    for (int64_t size = odd; size <= kMaxSize; size *= 2) {
+      if (!built_in_order(size)) continue;
+      if (size > n && (!next || size < next)) next = size;
+      if (n % size == 0 && size > block) block = size;
+    }
+  }
+  reject("there is no Hadamard transform of size ", n, "; ",
+         next ? concat("the next size that works is ", next)
+              : concat("the largest size is ", kMaxSize),
+         ", and the largest block_size that works is ", block);
+}
+
+// [[0, 1], [1, Q]] with Q[i, j] the quadratic character of j - i modulo q.
+class Conference {
+ public:
+  explicit Conference(int q) : q_(q), character_(q, -1) {
+    for (int root = 0; root < q; ++root) character_[root * root % q] = root != 0;
+  }
+  int operator()(int i, int j) const {
+    return i == 0 || j == 0 ? i != j : character_[(j - i + q_) % q_];
+  }
+
+ private:
+  int q_;
+  std::vector<int> character_;
+};
+
+template <class Entry>
+std::string tabulate(int order, Entry entry) {
+  std::string signs;
+  for (int i = 0; i < order; ++i) {
+    for (int j = 0; j < order; ++j) signs += entry(i, j) > 0 ? '+' : '-';
+  }
+  return signs;
+}
+
+int order_of(std::string_view matrix) { return std::lround(std::sqrt(matrix.size())); }
+
+}  // namespace
+
+void check_base(std::string_view given) {
+  const size_t order = order_of(given);
+  require(order * order == given.size() && given.find_first_not_of("+-") == given.npos,
+          "base must be a square matrix, written row by row as '+' and '-'");
+  require(order <= kMaxGiven, "base has order ", order, "; the largest is ", kMaxGiven);
+  std::vector<std::bitset<kMaxGiven>> rows(order);
+  for (size_t i = 0; i < order; ++i) {
+    for (size_t j = 0; j < order; ++j) rows[i][j] = given[i * order + j] == '-';
+    for (size_t other = 0; other < i; ++other) {
+      require(2 * (rows[i] ^ rows[other]).count() == order, "base is not a Hadamard matrix: rows ",
+              other, " and ", i, " must be orthogonal");
+    }
+  }
+}
+
+int base_order(int64_t n, std::string_view given) {
+  require(n > 0, "n is ", n, "; it must be at least 1");
+  if (given.empty()) {
+    const int order = built_in_order(n);
+    if (!order) reject_size(n);
+    return order;
+  }
+  const int order = order_of(given);
+  require(n <= kMaxSize && n % order == 0 && std::has_single_bit<uint64_t>(n / order),
+          "base has order ", order, " but the transform has size ", n, "; that must be ", order,
+          " times a power of two, and at most ", kMaxSize);
+  return order;
+}
+
+std::string base_matrix(int order, std::string_view given) {
+  if (!given.empty()) return std::string(given);
+  if (order == 1) return "+";
+  if (has_paley_one(order)) {
+    const Conference c(order - 1);
+    return tabulate(order, [&](int i, int j) { return i == j || j == 0 ? 1 : -c(i, j); });
+  }
+  if (has_paley_two(order)) {
+    const int half = order / 2;
+    const Conference c(half - 1);
+    return tabulate(order, [&](int i, int j) {
+      const int conference = c(i % half, j % half), identity = i % half == j % half;
+      if (i < half && j < half) return conference + identity;
+      return (i >= half && j >= half ? -conference : conference) - identity;
+    });
+  }
+  constexpr int kBlockSigns[4][4] = {{1, 1, 1, 1}, {-1, 1, -1, 1}, {-1, 1, 1, -1}, {-1, -1, 1, 1}};
+  return tabulate(order, [&](int i, int j) {
+    const int row = i / kCirculant, column = j / kCirculant;
+    const char sign = kWilliamson[row ^ column][(j - i + order) % kCirculant];
+    return kBlockSigns[row][column] * (sign == '+' ? 1 : -1);
+  });
+}
+
+}  // namespace fastops::hadamard

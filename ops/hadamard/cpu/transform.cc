@@ -1,0 +1,102 @@
+// Moves tiles through the butterflies. A contiguous float tile goes straight from input to output;
+// any other is gathered into a worker's buffer.
+#include "hadamard/cpu/butterflies.h"
+#include "hadamard/ops.h"
+#include "hadamard/plan.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace fastops::hadamard::FASTOPS_TARGET {
+namespace {
+
+// Calls `body(position in the tile, position in the tensor, count)` for each contiguous run.
+template <class Body>
+void for_runs(const Pass& pass, const Tile& tile, Body body) {
+  if (pass.contiguous()) return body(0, tile.origin, tile.limit);
+  for (int i = 0; i < tile.limit; i += 1 << tile.column_bits) {
+    body(i, tile.origin + tile.offset(i), tile.columns);
+  }
+}
+
+// Multiplies elements [at, at + count) of the tensor by their signs.
+template <class A>
+void apply_signs(const Pass& pass, const Array& signs, int64_t at, int count, A* values) {
+  constexpr int kPiece = 256;
+  const int64_t inner = pass.by_inner.value;
+  for (const A* end = values + count; values < end; at += count, values += count) {
+    const int64_t sign = pass.sign_of(at);
+    if (inner == 1) {
+      A buffer[kPiece];
+      count = std::min<int64_t>({end - values, pass.by_length.value - sign, kPiece});
+      const A* factors = read_run(signs, sign, count, buffer);
+      for (int i = 0; i < count; ++i) values[i] *= factors[i];
+    } else {
+      count = lesser(end - values, inner - pass.by_inner.remainder(at));
+      const A factor = signs.get<A>(sign);
+      for (int i = 0; i < count; ++i) values[i] *= factor;
+    }
+  }
+}
+
+template <class A>
+void run_tile(const Pass& pass, const Tile& tile, const A* matrix, A* buffer) {
+  const int padded = round_up(tile.limit, Butterflies<A>::kBlock);
+  const bool dense = pass.contiguous() && padded == tile.limit;
+  A* spare = buffer + Buffers::kWorkerElements / 2;
+  A* result = dense ? staging(pass.to, tile.origin, buffer) : buffer;
+  A* work = pass.order ? spare : result;
+
+  const A* source = work;
+  if (dense && !pass.signs_before) {
+    source = read_run(pass.from, tile.origin, tile.limit, work);
+  } else {
+    const bool gaps = tile.columns < 1 << tile.column_bits;
+    std::fill(work + (gaps ? 0 : tile.limit), work + padded, A(0));
+    for_runs(pass, tile, [&](int i, int64_t at, int count) HWY_ATTR {
+      const A* values = read_run(pass.from, at, count, work + i);
+      if (values != work + i) convert_run(values, work + i, count);
+      if (pass.signs_before) apply_signs(pass, pass.signs_before, at, count, work + i);
+    });
+  }
+
+  const int high = pass.column_bits + pass.bits;
+  Butterflies<A>::run(source, work, padded, pass.column_bits, high, pass.scale);
+  for (int i = 0; pass.order && i < tile.limit; i += pass.order << high) {
+    Butterflies<A>::multiply(matrix, pass.order, work + i, result + i, 1 << high);
+  }
+
+  for_runs(pass, tile, [&](int i, int64_t at, int count) HWY_ATTR {
+    if (pass.signs_after) apply_signs(pass, pass.signs_after, at, count, result + i);
+    write_run(pass.to, at, count, result + i);
+  });
+}
+
+template <class A>
+void run_passes(const Problem& p, const Buffers& buffers, const Threads& threads) {
+  A* matrix = reinterpret_cast<A*>(buffers.matrix);
+  if (p.has_base) {
+    A* entry = matrix;
+    for (bool minus : p.base_minus_signs()) *entry++ = minus ? -1 : 1;
+  }
+  for (const Pass& pass : plan(p, kLargestTileBits, buffers.between)) {
+    const int64_t tiles = pass.tiles(), tasks = clamp(p.elements >> 16, 1, tiles);
+    parallel_for(threads, tasks, [&](int64_t task, int worker) HWY_ATTR {
+      A* buffer = reinterpret_cast<A*>(buffers.workers) + worker * Buffers::kWorkerElements;
+      for (int64_t i = share(tiles, task, tasks); i < share(tiles, task + 1, tasks); ++i) {
+        run_tile(pass, Tile(pass, i), matrix, buffer);
+      }
+    });
+  }
+}
+
+}  // namespace
+
+void transform(const Call& call, const Threads& threads) {
+  if (!call.write("y")) return;
+  const Problem p(call);
+  Arena arena(call.scratch);
+  const Buffers buffers(arena, p, Device::cpu);
+  (p.x.dtype == DType::f64 ? run_passes<double> : run_passes<float>)(p, buffers, threads);
+}
+
+}  // namespace fastops::hadamard::FASTOPS_TARGET
+HWY_AFTER_NAMESPACE();

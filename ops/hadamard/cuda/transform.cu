@@ -1,0 +1,180 @@
+// One block for each tile. A warp transforms 1024 consecutive positions in two rounds of five bits,
+// with one exchange through shared memory between them. A second exchange, across the block, then
+// brings either the bits above those or the base matrix's inputs into each thread.
+//
+// Which bits a pass transforms is a run-time mask, so one kernel serves every size up to its tile,
+// with as many rows in a tile as fit.
+#include "hadamard/cuda/tile.cuh"
+#include "hadamard/ops.h"
+
+namespace fastops::hadamard {
+namespace {
+
+// Spreads the eight groups of a warp over all banks, and keeps runs of four together.
+__device__ __forceinline__ int swizzle(int position) { return position ^ (position >> 5 & 0x1c); }
+
+// Transforms the bits of the register number that `mask` has.
+template <class A>
+__device__ __forceinline__ void butterflies(A (&held)[kHeld], int mask) {
+#pragma unroll
+  for (int step = 1; step < kHeld; step *= 2) {
+    if (!(mask & step)) continue;
+#pragma unroll
+    for (int r = 0; r < kHeld; ++r) {
+      if (r & step) continue;
+      const A sum = held[r] + held[r + step];
+      held[r + step] = held[r] - held[r + step];
+      held[r] = sum;
+    }
+  }
+}
+
+__device__ __forceinline__ int bit_mask(const Pass& pass) {
+  return ((1 << pass.bits) - 1) << pass.column_bits;
+}
+
+// Loads the tile, transforms bits 0 to 9, and leaves it in shared memory.
+template <class A>
+__device__ __forceinline__ void transform_in_warps(const Pass& pass, const Tile& tile, A* shared) {
+  const int lane = threadIdx.x % kWarp, start = threadIdx.x / kWarp << kWarpTileBits;
+  const int mask = bit_mask(pass);
+  A held[kHeld];
+  load_tile(pass, tile, start + 4 * lane, held);
+  butterflies(held, (mask & 3) | (mask >> 5 & 0x1c));
+#pragma unroll
+  for (int g = 0; g < kHeld / 4; ++g) {
+    const Pack<A, 4> values{held[4 * g], held[4 * g + 1], held[4 * g + 2], held[4 * g + 3]};
+    store_pack(shared + start + 128 * g + 4 * (lane ^ g), values);
+  }
+  if (mask & 0x7c) {
+    __syncwarp();
+    A* mine = shared + start + lane / 4 * 128 + lane % 4;
+    const auto slot = [&](int r) -> A& { return mine[r / 8 * 32 + 4 * (r % 8 ^ lane / 4)]; };
+#pragma unroll
+    for (int r = 0; r < kHeld; ++r) held[r] = slot(r);
+    butterflies(held, mask >> 2);
+#pragma unroll
+    for (int r = 0; r < kHeld; ++r) slot(r) = held[r];
+  }
+  __syncthreads();
+}
+
+// A thread's last round has the tile's top bits, and as many of its lowest as there is room for.
+template <class A, int kTileBits>
+__global__ void __launch_bounds__(1 << (kTileBits - 5), (1 << (17 - kTileBits)) / sizeof(A))
+    sylvester_kernel(const __grid_constant__ Pass pass) {
+  constexpr int kVectorBits = lesser(kLargestTileBits - kTileBits, 2), kVector = 1 << kVectorBits;
+  constexpr int kStrideBits = kTileBits - 5 + kVectorBits;
+  const Tile tile(pass, blockIdx.x);
+  A* shared = shared_memory<A>();
+  transform_in_warps(pass, tile, shared);
+
+  const int first = threadIdx.x * kVector;
+  const auto position = [&](int g) { return first + (g << kStrideBits); };
+  A held[kHeld];
+#pragma unroll
+  for (int g = 0; g < kHeld / kVector; ++g) {
+    const auto values = load_pack<kVector>(shared + (swizzle(first) ^ swizzle(g << kStrideBits)));
+#pragma unroll
+    for (int i = 0; i < kVector; ++i) held[g * kVector + i] = values[i];
+  }
+  butterflies(held, bit_mask(pass) >> kWarpTileBits << (kWarpTileBits - kStrideBits + kVectorBits));
+  const int64_t start = tile.offset(first);
+  store_tile<kVector>(pass, tile, held, position,
+                      [&](int g) { return start + tile.offset(g << kStrideBits); });
+}
+
+// A thread multiplies four rows of the base matrix by two groups of four columns.
+template <class A>
+__global__ void __launch_bounds__(sizeof(A) == 4 ? 1024 : 256)
+    base_kernel(const __grid_constant__ Pass pass, const A* __restrict__ matrix, int groups,
+                Divisor<int> by_pairs) {
+  const Tile tile(pass, blockIdx.x);
+  A* shared = shared_memory<A>();
+  transform_in_warps(pass, tile, shared);
+
+  const int order = pass.order, padded = round_up(order, 4), pairs = by_pairs.value;
+  const int run_bits = pass.column_bits + pass.bits, run = 1 << run_bits;
+  const auto start_of = [&](int group) {
+    return ((4 * group >> run_bits) * order << run_bits) + (4 * group & (run - 1));
+  };
+  for (int item = threadIdx.x; item < pairs * padded / 4; item += blockDim.x) {
+    const int row = 4 * by_pairs.quotient(item), pair = by_pairs.remainder(item);
+    const bool second = pair + pairs < groups;
+    const int left = start_of(pair), right = second ? start_of(pair + pairs) : left;
+    A held[kHeld] = {};
+#pragma unroll 4
+    for (int k = 0; k < order; ++k) {
+      const auto signs = load_pack<4>(matrix + k * padded + row);
+      const Pack<A, 4> x[] = {load_pack<4>(shared + swizzle(left + k * run)),
+                              load_pack<4>(shared + swizzle(right + k * run))};
+#pragma unroll
+      for (int r = 0; r < kHeld; ++r) held[r] += signs[r / 4 % 4] * x[r / 16][r % 4];
+    }
+    const auto position = [&](int g) {
+      const bool exists = row + g % 4 < order && (g < 4 || second);
+      return exists ? (g < 4 ? left : right) + (row + g % 4) * run : tile.limit;
+    };
+    store_tile<4>(pass, tile, held, position, [&](int g) { return tile.offset(position(g)); });
+  }
+}
+
+// The matrix travels as kernel arguments, since a copy from the host's heap would wait.
+struct SignBits {
+  static constexpr int kCount = 30 << 10;
+  uint32_t words[kCount / 32];
+};
+
+template <class A>
+__global__ void expand_signs(const __grid_constant__ SignBits minus, int count, A* matrix) {
+  const int i = thread_index();
+  if (i < count) matrix[i] = minus.words[i / 32] >> i % 32 & 1 ? -1 : 1;
+}
+
+template <class A>
+void upload_matrix(const Problem& p, A* matrix, Stream stream) {
+  const std::vector<bool> minus = p.base_minus_signs();
+  for (size_t first = 0; first < minus.size(); first += SignBits::kCount) {
+    const int count = lesser(minus.size() - first, SignBits::kCount);
+    SignBits bits{};
+    for (int i = 0; i < count; ++i) bits.words[i / 32] |= uint32_t{minus[first + i]} << i % 32;
+    launch(expand_signs<A>, grid_for(count), stream, bits, count, matrix + first);
+  }
+}
+
+template <class A, int kTileBits = sizeof(A) == 4 ? kLargestTileBits : 13>
+auto sylvester_kernel_for(int tile_size) {
+  if constexpr (kTileBits > kSmallestTileBits) {
+    if (tile_size < 1 << kTileBits) return sylvester_kernel_for<A, kTileBits - 1>(tile_size);
+  }
+  return sylvester_kernel<A, kTileBits>;
+}
+
+template <class A>
+void run_passes(const Problem& p, const Buffers& buffers, Stream stream) {
+  A* matrix = reinterpret_cast<A*>(buffers.matrix);
+  if (p.has_base) upload_matrix(p, matrix, stream);
+  const int shared_bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  for (const Pass& pass : plan(p, cuda_tile_bits(p.x.dtype, shared_bytes), buffers.between)) {
+    const int size = round_up(pass.tile_size(), 1 << kWarpTileBits);
+    const Grid grid{pass.tiles(), size / kHeld, size * int{sizeof(A)}};
+    if (pass.order) {
+      const int groups = pass.tile_size() / (4 * pass.order);
+      launch(base_kernel<A>, grid, stream, pass, matrix, groups, Divisor<int>(ceil_div(groups, 2)));
+    } else {
+      launch(sylvester_kernel_for<A>(size), grid, stream, pass);
+    }
+  }
+}
+
+}  // namespace
+
+void transform_cuda(const Call& call, Stream stream) {
+  if (!call.write("y")) return;
+  const Problem p(call);
+  Arena arena(call.scratch);
+  const Buffers buffers(arena, p, Device::cuda);
+  (p.x.dtype == DType::f64 ? run_passes<double> : run_passes<float>)(p, buffers, stream);
+}
+
+}  // namespace fastops::hadamard

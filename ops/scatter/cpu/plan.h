@@ -1,0 +1,59 @@
+// How the CPU kernels cut up a reduction, and the scratch that they need. Tasks depend on shapes
+// alone, so results repeat on any thread count.
+#pragma once
+
+#include "core/cpu/parallel.h"
+#include "scatter/buffers.h"
+#include "scatter/reductions.h"
+
+namespace fastops::scatter {
+
+// A stable counting sort. Each part of the rows counts its keys in a table of its own.
+struct CountingSort {
+  int64_t parts;
+  uint32_t* tables;
+
+  CountingSort(Arena& arena, const Layout& layout, bool needed)
+      : parts(clamp(layout.rows / greater(4 * layout.keys, 1 << 16), 1, 16)),
+        tables(arena.take<uint32_t>(needed ? parts * (layout.keys + 1) : 0)) {}
+
+  // Fills `order_out` and `keys_out`, with padding last.
+  Grouping run(const Problem& p, const Threads& threads) const;
+};
+
+// Columns whose states a task keeps in its first-level cache.
+inline constexpr int kBlockColumns = 256;
+
+struct CpuBuffers {
+  StandIns stand_ins;
+  CountingSort sort;
+  int64_t parts;   // of the rows
+  int64_t blocks;  // of the columns, over all copies
+  int64_t block_columns;
+  char* partials;  // wide: two for each task and column; narrow: tables
+
+  CpuBuffers(Arena& arena, const Call&, const Problem& p)
+      : stand_ins(arena, p, false), sort(arena, p.layout, p.wide() && !p.grouping) {
+    const Layout& l = p.layout;
+    blocks = l.copies * ceil_div(l.width, kBlockColumns);
+    block_columns = lesser(l.width, kBlockColumns);
+    int64_t count;
+    if (p.wide()) {
+      parts = clamp(l.rows * block_columns >> 16, 1, ceil_div<int64_t>(256, greater(blocks, 1)));
+      count = parts > 1 ? 2 * blocks * parts * block_columns : 0;
+    } else {
+      parts = l.copies >= 8 ? 1 : clamp(l.rows / greater(8 * l.keys, 1 << 16), 1, 16);
+      count = (parts > 1 ? parts : workers_for(l.copies)) * l.keys * l.width;
+    }
+    partials = arena.take<char>(count * kPartialBytes);
+  }
+};
+
+struct CpuSegmentsBuffers {
+  CountingSort sort;
+
+  CpuSegmentsBuffers(Arena& arena, const Call& call, const Problem& p)
+      : sort(arena, p.layout, !call.flag("sorted")) {}
+};
+
+}  // namespace fastops::scatter

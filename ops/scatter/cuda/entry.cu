@@ -1,0 +1,43 @@
+#include "core/cuda/check.cuh"
+#include "scatter/cuda/team.cuh"
+#include "scatter/ops.h"
+
+namespace fastops::scatter {
+namespace {
+
+void check_indices(const Problem& p, Report* report, Stream stream) {
+  p.check_indices([&](const Indices& indices, auto rule) { check(indices, rule, report, stream); });
+}
+
+Problem run_reduction(const Call& call, Stream stream) {
+  Problem p(call);
+  Arena arena(call.scratch);
+  const CudaBuffers buffers(arena, call, p);
+  check_indices(p, buffers.report, stream);
+  if (buffers.atomic) {
+    if (p.reduced) sum_atomically(p, stream);
+    return p;
+  }
+  buffers.stand_ins.complete(p);
+  if (buffers.sorts) p.grouping = group(p, buffers.sorter, stream);
+  fill_bytes(p.counts, 0, p.layout.keys * sizeof(uint32_t), stream);
+  if (!p.reduced) return p;
+  visit_teams(p.dtype, buffers.tiling.teams, [&](auto tag, auto vector) {
+    reduce_grouped<decltype(tag), decltype(vector)::value>(p, buffers, stream);
+  });
+  return p;
+}
+
+}  // namespace
+
+void reduce_cuda(const Call& call, Stream stream) { run_reduction(call, stream); }
+
+void gather_cuda(const Call& call, Stream stream) {
+  const Problem p(call);
+  check_indices(p, static_cast<Report*>(call.scratch), stream);
+  spread(p, stream);
+}
+
+void softmax_cuda(const Call& call, Stream stream) { spread(run_reduction(call, stream), stream); }
+
+}  // namespace fastops::scatter

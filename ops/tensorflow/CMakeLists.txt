@@ -1,0 +1,27 @@
+# The binding. The main build includes this file; the loader builds it alone, against installed
+# kernels (FASTOPS_KERNELS), when the user's TensorFlow has no binding yet.
+cmake_minimum_required(VERSION 3.25)
+project(tf_fastops_binding LANGUAGES CXX)
+
+include(tensorflow.cmake)
+
+if(NOT TARGET kernels)
+  add_library(kernels SHARED IMPORTED)
+  set_target_properties(kernels PROPERTIES
+    IMPORTED_LOCATION "${FASTOPS_KERNELS}" IMPORTED_SONAME libtf_fastops_kernels.so)
+endif()
+
+add_library(binding MODULE xla_kernel.cc kernel.cc definitions.cc xla_handler.cc)
+set_target_properties(binding PROPERTIES
+  OUTPUT_NAME "tf_fastops_binding-${TF_VERSION}"
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH "$ORIGIN")
+target_include_directories(binding PRIVATE ..)
+target_include_directories(binding SYSTEM PRIVATE
+  "${TF_INCLUDE}" "${TF_INCLUDE}/external/highwayhash" "${TF_INCLUDE}/external/farmhash_archive/src")
+# TensorFlow's classes have another layout without NDEBUG. -O1, as this code is not hot.
+target_compile_options(binding PRIVATE ${TF_COMPILE_FLAGS} -DNDEBUG -O1 -Wno-deprecated-declarations)
+target_link_libraries(binding PRIVATE kernels ${TF_LINK_FLAGS} -l:libtensorflow_cc.so.2)
+target_link_options(binding PRIVATE LINKER:--no-undefined)

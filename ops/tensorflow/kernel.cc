@@ -1,0 +1,97 @@
+// The OpKernel adapter: runs any described op eagerly or in a graph, on either device.
+#include <cstring>
+
+#include "adapter.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/platform/threadpool.h"
+#include "tensorflow/core/util/determinism.h"
+#include "xla/stream_executor/stream.h"
+
+namespace fastops::binding {
+namespace {
+
+template <Device device>
+class Kernel : public tf::OpKernel {
+ public:
+  explicit Kernel(tf::OpKernelConstruction* context) : OpKernel(context) {
+    OP_REQUIRES_OK(context, guarded([&] { node_ = Node(find_op(def().op()), context); }));
+  }
+
+  void Compute(tf::OpKernelContext* context) override {
+    OP_REQUIRES_OK(context, guarded([&] { run(context); }));
+  }
+
+ private:
+  void run(tf::OpKernelContext* context) const {
+    std::vector<tf::Tensor> temporaries;
+    const auto allocate = [&](int64_t bytes) {
+      throw_if_failed(context->allocate_temp(tf::DT_UINT8, {bytes}, &temporaries.emplace_back()));
+      return temporaries.back().data();
+    };
+
+    Call call =
+        node_.call([&](int i) { return size_value(*node_.inputs[i], context->input(i)); },
+                   [&](int i) {
+                     const tf::Tensor& input = context->input(i);
+                     void* data = input.NumElements() ? input.data() : nullptr;
+                     if (reinterpret_cast<uintptr_t>(data) % kAlignment) {
+                       data = copy(context, allocate(input.TotalBytes()), data, input.TotalBytes());
+                     }
+                     return Tensor{data, from_tf(input.dtype()), from_tf(input.shape())};
+                   });
+    call.deterministic = tf::OpDeterminismRequired();
+
+    const Shapes shapes = node_.op->output_shapes(call);
+    for (int i = 0; i < context->num_outputs(); ++i) {
+      const std::string& name = node_.outputs[i]->name;
+      tf::TensorShape shape;
+      tf::Tensor* output;
+      throw_if_failed(tf::TensorShape::BuildTensorShape(shapes.at(name).dims, &shape));
+      throw_if_failed(context->allocate_output(i, shape, &output));
+      void* data = output->NumElements() ? output->data() : nullptr;
+      call.outputs[name] = {data, from_tf(output->dtype()), shapes.at(name)};
+    }
+    if (const int64_t bytes = node_.op->scratch_bytes(call, device)) call.scratch = allocate(bytes);
+
+    if constexpr (device == Device::cuda) {
+      void* stream = context->op_device_context()->stream()->platform_specific_handle().stream;
+      node_.op->cuda(call, static_cast<Stream>(stream));
+    } else {
+      const auto* pool = context->device()->tensorflow_cpu_worker_threads();
+      node_.op->cpu(call, {pool->num_threads, [pool](std::function<void()> task) {
+                             pool->workers->Schedule(std::move(task));
+                           }});
+    }
+  }
+
+  static void* copy(tf::OpKernelContext* context, void* to, void* from, size_t bytes) {
+    if constexpr (device == Device::cpu) return std::memcpy(to, from, bytes);
+    stream_executor::DeviceMemoryBase target(to, bytes), source(from, bytes);
+    throw_if_failed(context->op_device_context()->stream()->Memcpy(&target, source, bytes));
+    return to;
+  }
+
+  Node node_;
+};
+
+template <Device device>
+void register_on(const char* device_name, const OpDescription& op) {
+  tf::KernelDefBuilder builder(op.name.c_str());
+  builder.Device(device_name);
+  for (const Argument& input : op.inputs) {
+    if (input.kind == Argument::size) builder.HostMemory(input.name.c_str());
+  }
+  tf::kernel_factory::OpKernelRegistrar(builder.Build(), op.name,
+                                        [](tf::OpKernelConstruction* context) -> tf::OpKernel* {
+                                          return new Kernel<device>(context);
+                                        });
+}
+
+}  // namespace
+
+void register_kernels(const OpDescription& op) {
+  register_on<Device::cpu>(tf::DEVICE_CPU, op);
+  if (op.cuda) register_on<Device::cuda>(tf::DEVICE_GPU, op);
+}
+
+}  // namespace fastops::binding

@@ -1,0 +1,128 @@
+"""Bilateral slice, slice-apply and splat."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from .. import _convert
+from .._convert import FLOATS, TensorLike
+from .._forms import replaceable
+from . import calls
+
+_slice_grid = replaceable(calls.slice_grid)
+_splat = replaceable(calls.splat)
+
+
+def _grid_index(value: TensorLike) -> tf.Tensor | None:
+    return None if value is None else _convert.indices("grid_index", value)
+
+
+def bilateral_slice(
+    grid: TensorLike,
+    guide: TensorLike,
+    *,
+    align_corners: bool = False,
+    coords: TensorLike = None,
+    grid_index: TensorLike = None,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Interpolate a bilateral grid trilinearly at each pixel.
+
+    Pixel (y, x) reads at `(y+.5)·GH/H - .5`, `(x+.5)·GW/W - .5`, `guide·D - .5`, clamped into the
+    grid.
+
+    Args:
+        grid: [B, GH, GW, D, C], or [B, GH, GW, D, Cout, columns].
+        guide: [B, H, W] or [B, H, W, 1], in [0, 1].
+        align_corners: Read at `y·(GH-1)/(H-1)`, `x·(GW-1)/(W-1)`, `guide·(D-1)` instead.
+        coords: [B, H, W, 2]: (x, y) in [0, 1], mapped as the guide is, in place of pixel positions.
+        grid_index: [B] or [B, 1]: each item's grid in a bank [N, GH, GW, D, ...].
+        validate: Raise if `grid_index` is outside the bank. If False, that item is NaN, and the
+            host never waits for the GPU.
+        name: A name for the op.
+
+    Returns:
+        [B, H, W, C], or [B, H, W, Cout, columns].
+    """
+    grid, guide, coords = _convert.data(FLOATS, grid=grid, guide=guide, coords=coords)
+    return _slice_grid(
+        grid,
+        guide,
+        None,
+        coords,
+        _grid_index(grid_index),
+        align_corners=bool(align_corners),
+        validate=bool(validate),
+        name=name,
+    )
+
+
+def bilateral_slice_apply(
+    grid: TensorLike,
+    guide: TensorLike,
+    input: TensorLike,
+    has_offset: bool = True,
+    *,
+    align_corners: bool = False,
+    coords: TensorLike = None,
+    grid_index: TensorLike = None,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Multiply each pixel by the matrix that `bilateral_slice` gives it, without storing those.
+
+    Args:
+        grid: [B, GH, GW, D, Cout·(Cin + has_offset)], row-major with the offset last in each row,
+            or [B, GH, GW, D, Cout, Cin + has_offset].
+        guide: [B, H, W] or [B, H, W, 1], in [0, 1].
+        input: [B, H, W, Cin].
+        has_offset: Whether each row ends in a term that is added.
+        align_corners, coords, grid_index, validate, name: As for `bilateral_slice`.
+
+    Returns:
+        [B, H, W, Cout].
+    """
+    input, grid, guide, coords = _convert.data(
+        FLOATS, input=input, grid=grid, guide=guide, coords=coords
+    )
+    return _slice_grid(
+        grid,
+        guide,
+        input,
+        coords,
+        _grid_index(grid_index),
+        has_offset=bool(has_offset),
+        align_corners=bool(align_corners),
+        validate=bool(validate),
+        name=name,
+    )
+
+
+def bilateral_splat(
+    values: TensorLike,
+    guide: TensorLike,
+    grid_shape: Any,
+    *,
+    align_corners: bool = False,
+    coords: TensorLike = None,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Add each pixel to the eight nodes around it: the adjoint of `bilateral_slice` in its grid.
+
+    Args:
+        values: [B, H, W, C].
+        guide: [B, H, W] or [B, H, W, 1], in [0, 1].
+        grid_shape: (GH, GW, D).
+        align_corners, coords, name: As for `bilateral_slice`.
+
+    Returns:
+        [B, GH, GW, D, C].
+    """
+    values, guide, coords = _convert.data(FLOATS, values=values, guide=guide, coords=coords)
+    if tf.is_tensor(grid_shape) and grid_shape.shape.is_compatible_with([3]):
+        grid_shape = tf.unstack(grid_shape, 3)
+    if tf.is_tensor(grid_shape) or not hasattr(grid_shape, "__len__") or len(grid_shape) != 3:
+        raise ValueError(f"grid_shape is {grid_shape!r}; it must be (GH, GW, D)")
+    sizes = [_convert.size("a size in grid_shape", size) for size in grid_shape]
+    return _splat(values, guide, sizes, coords, align_corners=bool(align_corners), name=name)

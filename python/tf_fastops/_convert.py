@@ -1,0 +1,133 @@
+"""Turns arguments into tensors. Dtypes are settled here; shapes are checked by the ops."""
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+TensorLike = Any
+Size = int | tf.Tensor
+
+FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
+INTEGERS = (tf.int32, tf.int64)
+_NUMPY = (np.ndarray, np.generic)
+
+
+def _is_plain(value: TensorLike) -> bool:
+    """Whether it is Python or NumPy data, which may adopt another dtype."""
+    if isinstance(value, list | tuple):
+        return not any(map(tf.is_tensor, tf.nest.flatten(value)))
+    return isinstance(value, (*_NUMPY, numbers.Number, range))
+
+
+def _numpy(name: str, value: TensorLike) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" and array.dtype != tf.bfloat16.as_numpy_dtype:
+        raise TypeError(f"{name} has dtype {array.dtype}; it must hold real numbers")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _adopt(name: str, array: np.ndarray, dtype: tf.DType) -> tf.Tensor:
+    if dtype.is_integer and array.size:
+        if array.dtype.kind not in "iu":
+            raise TypeError(f"{name} has dtype {array.dtype}; it must hold integers ({dtype.name})")
+        narrower = not np.can_cast(array.dtype, dtype.as_numpy_dtype)
+        if narrower and not dtype.min <= int(array.min()) <= int(array.max()) <= dtype.max:
+            raise ValueError(f"{name} has values that do not fit in {dtype.name}")
+    return tf.convert_to_tensor(array.astype(dtype.as_numpy_dtype, copy=False))
+
+
+def _default_dtype(arrays: list[np.ndarray], allowed: tuple[tf.DType, ...]) -> tf.DType:
+    if tf.int32 not in allowed or any(array.dtype.kind == "f" for array in arrays):
+        return tf.float32
+    return (
+        tf.int32 if all((array == array.astype(np.int32)).all() for array in arrays) else tf.int64
+    )
+
+
+def data(allowed: tuple[tf.DType, ...], **values: TensorLike) -> list[tf.Tensor]:
+    """Convert data arguments to one dtype: that of the tensors, else NumPy's, else the default.
+
+    The first is required. A later one that is None stays None.
+    """
+    first = next(iter(values))
+    given = {name: value for name, value in values.items() if value is not None or name == first}
+    arrays = {n: _numpy(n, v) for n, v in given.items() if v is None or _is_plain(v)}
+    tensors = {n: tf.convert_to_tensor(v) for n, v in given.items() if n not in arrays}
+    dtypes = {name: tensor.dtype for name, tensor in tensors.items()} or {
+        name: tf.as_dtype(array.dtype)
+        for name, array in arrays.items()
+        if isinstance(given[name], _NUMPY)
+    }
+    leader = next(iter(dtypes), first)
+    dtype = dtypes[leader] if dtypes else _default_dtype(list(arrays.values()), allowed)
+    if dtype not in allowed:
+        names = ", ".join(option.name for option in allowed)
+        raise TypeError(f"{leader} has dtype {dtype.name}; it must be one of {names}")
+    for name, other in dtypes.items():
+        if other != dtype:
+            raise TypeError(
+                f"{name} has dtype {other.name} but {leader} has {dtype.name}; cast one of them"
+            )
+    tensors.update({name: _adopt(name, array, dtype) for name, array in arrays.items()})
+    return [tensors.get(name) for name in values]
+
+
+def indices(name: str, value: TensorLike) -> tf.Tensor:
+    # int64 where there is a choice: TensorFlow keeps int32 on the host.
+    if value is None or _is_plain(value):
+        return _adopt(name, _numpy(name, value), tf.int64)
+    tensor = tf.convert_to_tensor(value)
+    if tensor.dtype not in INTEGERS:
+        raise TypeError(f"{name} has dtype {tensor.dtype.name}; it must be int32 or int64")
+    return tensor
+
+
+def integer(name: str, value: Any) -> int:
+    try:
+        if not isinstance(value, bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} is {value!r}; it must be an integer")
+
+
+def size(name: str, value: Any) -> Size:
+    """A count, as an int if it is known now."""
+    if tf.is_tensor(value):
+        tensor = indices(name, value)
+        value = tf.get_static_value(tensor)
+        if value is None:
+            return tensor
+    count = integer(name, value)
+    if not 0 <= count <= tf.int64.max:
+        raise ValueError(f"{name} is {count}; it must be from 0 to 2**63 - 1")
+    return count
+
+
+def length(name: str, tensor: tf.Tensor, axis: int) -> Size:
+    """The size of an axis, as an int if it is known now."""
+    rank = tensor.shape.rank
+    if rank is not None and not -rank <= axis < rank:
+        raise ValueError(f"{name} has shape {tensor.shape}, so it has no axis {axis}")
+    known: int | None = None if rank is None else tensor.shape[axis]
+    return tf.shape(tensor)[axis] if known is None else known
+
+
+def host_sizes(*sizes: Size) -> list[tf.Tensor]:
+    """Sizes as op inputs of one dtype. int32 if they fit, because that stays on the host."""
+    small = all(s.dtype == tf.int32 if isinstance(s, tf.Tensor) else s < 2**31 for s in sizes)
+    dtype = tf.int32 if small else tf.int64
+    return [tf.cast(s, dtype) if tf.is_tensor(s) else tf.constant(s, dtype) for s in sizes]
+
+
+def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
+    """An optional op input is a list of 0 or 1."""
+    return [] if tensor is None else [tensor]
+
+
+def widen(tensor: tf.Tensor) -> tf.Tensor:
+    """16-bit data is computed in float32."""
+    return tf.cast(tensor, tf.float32) if tensor.dtype.size == 2 else tensor

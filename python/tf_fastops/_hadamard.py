@@ -1,0 +1,130 @@
+"""The fast Hadamard transform."""
+
+import ctypes
+import hashlib
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import _convert
+from ._convert import TensorLike
+from ._forms import replaceable
+from ._gradients import Named, attributes, gradient_of, needed
+from ._native import ask, ops
+
+
+def hadamard_transform(
+    x: TensorLike,
+    scale: float = 1.0,
+    *,
+    normalize: bool = False,
+    axis: int = -1,
+    transpose: bool = False,
+    block_size: int | None = None,
+    signs: TensorLike = None,
+    base: TensorLike = None,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Compute `scale · H (signs ⊙ x)` along `axis`, where H is `hadamard_matrix(n, base)`.
+
+    Args:
+        x: A float tensor whose `axis` has length n = K·2^k. Nothing is padded or cut off.
+        scale: A Python or NumPy number.
+        normalize: Also divide by √n, which makes the transform orthonormal.
+        axis: The axis to transform.
+        transpose: Compute `scale · signs ⊙ (Hᵀ x)`: with `normalize` and ±1 signs, the inverse.
+        block_size: Transform each run of this length alone. It is then n.
+        signs: A vector as long as the axis.
+        base: Your own K by K Hadamard matrix, in place of the built-in one.
+        name: A name for the op.
+
+    Returns:
+        A tensor like `x`.
+    """
+    x, signs = _convert.data(_convert.FLOATS, x=x, signs=signs)
+    if np.ndim(factor := _constant("scale", scale)) or np.asarray(factor).dtype.kind not in "iufV":
+        raise TypeError(f"scale is {scale!r}; it must be a real number")
+    if block_size is not None and _convert.integer("block_size", block_size) < 1:
+        raise ValueError(f"block_size is {block_size}; it must be at least 1")
+    return _transform(
+        x,
+        signs,
+        scale=repr(float(factor)),
+        normalize=bool(normalize),
+        axis=_convert.integer("axis", axis),
+        transpose=bool(transpose),
+        block_size=int(block_size or 0),
+        base=_as_text(base),
+        name=name,
+    )
+
+
+def hadamard_matrix(n: int, base: TensorLike = None, *, name: str | None = None) -> np.ndarray:
+    """Return the n by n matrix of ±1 (int8) that `hadamard_transform` applies.
+
+    It is `kron(H_K, H_2^k)`, with Sylvester's matrix on the right. It is the same in every release.
+    """
+    matrix = base_matrix(n, _as_text(base))
+    sylvester = np.ones((1, 1), np.int8)
+    while len(matrix) * len(sylvester) < n:
+        sylvester = np.block([[sylvester, sylvester], [sylvester, -sylvester]])
+    return np.kron(matrix, sylvester)
+
+
+def random_signs(n: int, seed: int, *, name: str | None = None) -> np.ndarray:
+    """Return n values of ±1 (float32) that depend only on the seed, in every release."""
+    n, seed = _convert.integer("n", n), _convert.integer("seed", seed)
+    if n < 0:
+        raise ValueError(f"n is {n}; it must be at least 0")
+    stream = hashlib.shake_128(f"tf-fastops signs {seed}".encode()).digest((n + 7) // 8)
+    bits = np.unpackbits(np.frombuffer(stream, np.uint8), count=n)
+    return 1 - 2 * bits.astype(np.float32)
+
+
+def base_matrix(n: int, base: str) -> np.ndarray:
+    """H_K for size n. `base` is the op's attribute."""
+    size = ctypes.c_int64(_convert.size("n", _convert.integer("n", n)))
+    signs = np.frombuffer(ask("hadamard_base", size, base.encode()).encode(), np.uint8)
+    return np.where(signs == ord("+"), 1, -1).astype(np.int8).reshape(math.isqrt(signs.size), -1)
+
+
+def _constant(name: str, value: Any) -> Any:
+    known = tf.get_static_value(value) if tf.is_tensor(value) else value
+    if known is None:
+        raise TypeError(f"{name} is {value!r}; it must be a Python or NumPy value")
+    return known
+
+
+def _as_text(base: TensorLike) -> str:
+    if base is None:
+        return ""
+    matrix = np.asarray(_constant("base", base))
+    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
+        raise ValueError(f"base has shape {matrix.shape}; it must be a square matrix")
+    if not np.isin(matrix, (1, -1)).all():
+        raise ValueError("base is not a Hadamard matrix: every entry must be 1 or -1")
+    return np.where(matrix > 0, b"+", b"-").tobytes().decode()
+
+
+def transform(x: tf.Tensor, signs: tf.Tensor | None, **options: Any) -> tf.Tensor:
+    return ops.fastops_hadamard(x, _convert.optional(signs), **options)
+
+
+_transform = replaceable(transform)
+
+
+@gradient_of("FastopsHadamard", "x signs?")
+def _gradient(op: tf.Operation, inputs: Named, grad: tf.Tensor) -> Named:
+    x, signs = inputs["x"], inputs["signs"]
+    options = attributes(op, "scale", "normalize", "axis", "block_size", "base")
+    transposed = op.get_attr("transpose")
+    gradients = {"x": transform(grad, signs, transpose=not transposed, **options)}
+    if signs is not None and needed(op, 1):
+        signed, other = map(_convert.widen, (grad, x) if transposed else (x, grad))
+        products = signed * transform(other, None, transpose=True, **options)
+        rank = tf.rank(x)
+        others = (tf.range(1, rank) + options["axis"]) % rank
+        gradients["signs"] = tf.cast(tf.reduce_sum(products, others), signs.dtype)
+    return gradients

@@ -1,0 +1,304 @@
+"""Scatter reductions, gather and message passing."""
+
+import tensorflow as tf
+
+from .. import _convert
+from .._convert import FLOATS, INTEGERS, TensorLike
+from .._forms import replaceable
+from . import calls
+from .segments import Segments, must_check, resolve, segment_count
+
+_reduce_segments = replaceable(calls.reduce_segments)
+_softmax = replaceable(calls.softmax)
+_gather = replaceable(calls.gather)
+_pass_messages = replaceable(calls.pass_messages)
+
+_ALIASES = {"add": "sum", "mul": "prod"}
+_FOR_MESSAGES = ("sum", "mean", "min", "max")
+_FOR_INTEGERS = (*_FOR_MESSAGES, "prod")
+_REDUCTIONS = (*_FOR_INTEGERS, "std", "logsumexp")
+
+
+def _reduction(reduce: str, allowed: tuple[str, ...]) -> str:
+    if not isinstance(reduce, str) or _ALIASES.get(reduce, reduce) not in allowed:
+        raise ValueError(f"reduce is {reduce!r}; use one of {', '.join(allowed)}")
+    return _ALIASES.get(reduce, reduce)
+
+
+def _scatter(
+    reduce: str,
+    src: TensorLike,
+    index: TensorLike,
+    axis: int,
+    initial: TensorLike,
+    num_segments: TensorLike,
+    validate: bool,
+    name: str | None,
+    unbiased: bool = True,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    allowed = FLOATS + INTEGERS if reduce in _FOR_INTEGERS else FLOATS
+    src, initial = _convert.data(allowed, src=src, initial=initial)
+    axis = _convert.integer("axis", axis)
+    index = resolve("index", index, validate, lambda: _convert.length("src", src, axis))
+    if num_segments is None and initial is not None:
+        num_segments = _convert.length("initial", initial, axis)
+    return _reduce_segments(
+        src,
+        index,
+        segment_count(index, num_segments),
+        initial,
+        reduce=reduce,
+        axis=axis,
+        unbiased=bool(unbiased),
+        validate=must_check(validate, index),
+        name=name,
+    )
+
+
+def _normalize(
+    log: bool,
+    src: TensorLike,
+    index: TensorLike,
+    axis: int,
+    num_segments: TensorLike,
+    validate: bool,
+    name: str | None,
+) -> tf.Tensor:
+    (src,) = _convert.data(FLOATS, src=src)
+    axis = _convert.integer("axis", axis)
+    index = resolve("index", index, validate, lambda: _convert.length("src", src, axis))
+    count = segment_count(index, num_segments)
+    validate = must_check(validate, index)
+    return _softmax(src, index, count, log=log, axis=axis, validate=validate, name=name)
+
+
+def scatter(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    initial: TensorLike = None,
+    num_segments: TensorLike = None,
+    reduce: str = "sum",
+    *,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Reduce the elements of `src` along `axis` into the segments that `index` names.
+
+    Args:
+        src: Floats; or int32 or int64, except for std and logsumexp.
+        index: A vector along `axis`, a `Segments`, or a tensor that lines up with the leading axes
+            of `src`, reaches `axis` and is broadcast. A negative entry is padding, and is left out.
+        axis: The axis to reduce.
+        initial: Shaped as the output. It joins sum, prod, min or max as one more element.
+        num_segments: By default as many as `initial` or the `Segments` has, else the largest
+            index + 1, which the host waits for. Under XLA it must follow from shapes or constants.
+        reduce: sum, mean, prod, min, max, std or logsumexp.
+        validate: Raise if an index is too large. If False it is padding, and the host never waits
+            for the GPU.
+        name: A name for the op.
+
+    Returns:
+        `src`'s shape with `num_segments` along `axis`. An empty segment gives 0 (prod 1,
+        logsumexp -inf).
+    """
+    reduce = _reduction(reduce, _REDUCTIONS)
+    return _scatter(reduce, src, index, axis, initial, num_segments, validate, name)[0]
+
+
+def scatter_sum(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    initial: TensorLike = None,
+    num_segments: TensorLike = None,
+    *,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Add up each segment. See `scatter`."""
+    return _scatter("sum", src, index, axis, initial, num_segments, validate, name)[0]
+
+
+def scatter_prod(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    initial: TensorLike = None,
+    num_segments: TensorLike = None,
+    *,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Multiply the elements of each segment. See `scatter`."""
+    return _scatter("prod", src, index, axis, initial, num_segments, validate, name)[0]
+
+
+def scatter_min(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    initial: TensorLike = None,
+    num_segments: TensorLike = None,
+    *,
+    validate: bool = True,
+    name: str | None = None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the minimum of each segment, and its int64 position along `axis`. See `scatter`.
+
+    A NaN wins, and a tie goes to the lowest position. An empty segment, or one that `initial`
+    wins, has position -1.
+    """
+    return _scatter("min", src, index, axis, initial, num_segments, validate, name)
+
+
+def scatter_max(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    initial: TensorLike = None,
+    num_segments: TensorLike = None,
+    *,
+    validate: bool = True,
+    name: str | None = None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the maximum of each segment, and its int64 position along `axis`. See `scatter`.
+
+    A NaN wins, and a tie goes to the lowest position. An empty segment, or one that `initial`
+    wins, has position -1.
+    """
+    return _scatter("max", src, index, axis, initial, num_segments, validate, name)
+
+
+def scatter_mean(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    *,
+    num_segments: TensorLike = None,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Average each segment. Integers round toward -inf. See `scatter`."""
+    return _scatter("mean", src, index, axis, None, num_segments, validate, name)[0]
+
+
+def scatter_logsumexp(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    *,
+    num_segments: TensorLike = None,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Compute `log(sum(exp(src)))` of each segment without overflow. See `scatter`."""
+    return _scatter("logsumexp", src, index, axis, None, num_segments, validate, name)[0]
+
+
+def scatter_std(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    *,
+    num_segments: TensorLike = None,
+    unbiased: bool = True,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Compute the standard deviation of each segment: 0 below two elements. See `scatter`.
+
+    The variance divides by the count less one if `unbiased`, else by the count.
+    """
+    return _scatter("std", src, index, axis, None, num_segments, validate, name, unbiased)[0]
+
+
+def scatter_softmax(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    *,
+    num_segments: TensorLike = None,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Compute a softmax within each segment, shaped as `src`. Padding gives 0. See `scatter`."""
+    return _normalize(False, src, index, axis, num_segments, validate, name)
+
+
+def scatter_log_softmax(
+    src: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    *,
+    num_segments: TensorLike = None,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Compute the logarithm of `scatter_softmax` without underflow. Padding gives -inf."""
+    return _normalize(True, src, index, axis, num_segments, validate, name)
+
+
+def gather(
+    values: TensorLike,
+    index: TensorLike,
+    axis: int = -1,
+    *,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Give each element the value of its segment: the adjoint of `scatter_sum`.
+
+    `index` and `validate` are as for `scatter`. The result has the shape that its `src` would have,
+    with 0 for padding.
+    """
+    (values,) = _convert.data(FLOATS + INTEGERS, values=values)
+    index = resolve("index", index, validate)
+    axis = _convert.integer("axis", axis)
+    return _gather(values, index, axis=axis, validate=must_check(validate, index), name=name)
+
+
+def gather_scatter(
+    values: TensorLike,
+    source: TensorLike,
+    target: TensorLike,
+    num_segments: TensorLike = None,
+    reduce: str = "sum",
+    *,
+    weights: TensorLike = None,
+    validate: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Compute `scatter(weights · values[source], target)` along axis 0, with no per-edge tensor.
+
+    Args:
+        values: [N, ...].
+        source: [E] or a `Segments`: the row of `values` that each edge reads.
+        target: [E] or a `Segments`: the segment that it joins. An edge with a negative end is
+            padding.
+        num_segments: As for `scatter`.
+        reduce: sum, mean (over the count of edges), min or max.
+        weights: [E], or [E, heads] for values [N, heads, F].
+        validate, name: As for `scatter`.
+
+    Returns:
+        [num_segments, ...].
+    """
+    reduce = _reduction(reduce, _FOR_MESSAGES)
+    values, weights = _convert.data(FLOATS + INTEGERS, values=values, weights=weights)
+    # Offsets do not tell the number of edges without a wait, so the other end goes first.
+    if isinstance(source, Segments) and source.indices.dtype == tf.bool:
+        target = resolve("target", target, validate)
+        source = resolve("source", source, validate, lambda: _edges("target", target))
+    else:
+        source = resolve("source", source, validate)
+        target = resolve("target", target, validate, lambda: _edges("source", source))
+    count = segment_count(target, num_segments)
+    validate = must_check(validate, source, target)
+    return _pass_messages(
+        values, source, target, count, weights, reduce=reduce, validate=validate, name=name
+    )
+
+
+def _edges(name: str, end: calls.Index) -> _convert.Size:
+    return _convert.length(name, end.values, 0)

@@ -1,0 +1,107 @@
+"""An index that has been grouped by segment."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from .. import _convert
+from .._convert import Size, TensorLike
+from .._forms import replaceable
+from . import calls
+from .calls import Index
+
+_group = replaceable(calls.group)
+_expand_offsets = replaceable(calls.expand_offsets)
+
+
+class Segments(NamedTuple):
+    """A 1-D index, grouped once for every op and gradient that uses it. Results then repeat.
+
+    Build one with a `from_` method. The first three fields are uint32 because TensorFlow would keep
+    int32 on the host. `from_offsets` leaves them empty, and marks that by a boolean `indices`.
+
+    Attributes:
+        indices: The segment of each element; 2**32 - 1 for padding.
+        order: The elements by segment, or empty if they are in that order already.
+        keys: The segments in that order.
+        offsets: int64: where each segment starts in that order, and where the last one ends.
+    """
+
+    indices: tf.Tensor
+    order: tf.Tensor
+    keys: tf.Tensor
+    offsets: tf.Tensor
+
+    @classmethod
+    def from_index(
+        cls,
+        index: TensorLike,
+        num_segments: TensorLike = None,
+        *,
+        validate: bool = True,
+        name: str | None = None,
+    ) -> "Segments":
+        """Sort an index. `num_segments` and `validate` are as for `scatter`."""
+        return cls(*_fields(index, num_segments, False, validate, name))
+
+    @classmethod
+    def from_sorted_index(
+        cls,
+        index: TensorLike,
+        num_segments: TensorLike = None,
+        *,
+        validate: bool = True,
+        name: str | None = None,
+    ) -> "Segments":
+        """Take an index that never falls, with any padding at one end. `validate` checks that."""
+        return cls(*_fields(index, num_segments, True, validate, name))
+
+    @classmethod
+    def from_offsets(
+        cls, offsets: TensorLike, *, validate: bool = True, name: str | None = None
+    ) -> "Segments":
+        """Take CSR offsets, or a RaggedTensor's `row_splits`: from 0 to the length of the data."""
+        offsets = _convert.indices("offsets", offsets)
+        checked, empty = _expand_offsets(
+            offsets, 0, cover=False, validate=bool(validate), name=name
+        )
+        return cls(tf.zeros([0], tf.bool), empty, empty, checked)
+
+
+def _fields(
+    index: TensorLike, num_segments: TensorLike, is_sorted: bool, validate: bool, name: str | None
+) -> tuple[tf.Tensor, ...]:
+    plain = Index(_convert.indices("index", index))
+    count = segment_count(plain, num_segments)
+    return _group(plain.values, count, sorted=is_sorted, validate=bool(validate), name=name)
+
+
+def resolve(
+    name: str, index: TensorLike, validate: bool, length: Callable[[], Size] | None = None
+) -> Index:
+    """An index argument as op inputs. `length` gives the number of elements, if data tells it."""
+    if not isinstance(index, Segments):
+        return Index(_convert.indices(name, index))
+    if index.indices.dtype != tf.bool:
+        return Index(*index)
+    size = length() if length else _convert.size("the last offset", index.offsets[-1])
+    _, keys = _expand_offsets(index.offsets, size, cover=True, validate=bool(validate))
+    return Index(keys, None, keys, index.offsets)
+
+
+def must_check(validate: bool, *indices: Index) -> bool:
+    """A `Segments` was checked when it was built."""
+    return bool(validate) and any(index.offsets is None for index in indices)
+
+
+def segment_count(index: Index, num_segments: TensorLike) -> Size:
+    if num_segments is not None:
+        return _convert.size("num_segments", num_segments)
+    if index.offsets is not None:
+        return _convert.length("offsets", index.offsets, 0) - 1
+    if not tf.executing_eagerly() and (known := tf.get_static_value(index.values)) is not None:
+        return _convert.size("the largest index + 1", int(np.max(known, initial=-1)) + 1)
+    largest = tf.cast(tf.reduce_max(index.values), tf.int64)
+    return tf.clip_by_value(largest, -1, tf.int64.max - 1) + 1
