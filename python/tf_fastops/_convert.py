@@ -2,13 +2,13 @@
 
 import numbers
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 TensorLike = Any
-Size = int | tf.Tensor
+Size: TypeAlias = int | tf.Tensor
 
 FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
 INTEGERS = (tf.int32, tf.int64)

@@ -9,12 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from . import _convert
+from ._autograph import as_written
 from ._convert import TensorLike
 from ._forms import replaceable
 from ._gradients import Named, attributes, gradient_of, needed
 from ._native import ask, ops
 
 
+@as_written
 def hadamard_transform(
     x: TensorLike,
     scale: float = 1.0,
@@ -61,6 +63,7 @@ def hadamard_transform(
     )
 
 
+@as_written
 def hadamard_matrix(n: int, base: TensorLike = None, *, name: str | None = None) -> np.ndarray:
     """Return the n by n matrix of ±1 (int8) that `hadamard_transform` applies.
 
@@ -73,6 +76,7 @@ def hadamard_matrix(n: int, base: TensorLike = None, *, name: str | None = None)
     return np.kron(matrix, sylvester)
 
 
+@as_written
 def random_signs(n: int, seed: int, *, name: str | None = None) -> np.ndarray:
     """Return n values of ±1 (float32) that depend only on the seed, in every release."""
     n, seed = _convert.integer("n", n), _convert.integer("seed", seed)

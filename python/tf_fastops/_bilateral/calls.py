@@ -38,7 +38,7 @@ def slice_gradients(
     *grads, coords_grad = op(
         grid, guide, *optional(input), backprop, optional(coords), optional(grid_index), **options
     )
-    names = ["grid", "guide", "input"][: len(grads)] + ["coords"]
+    names = [*["grid", "guide", "input"][: len(grads)], "coords"]
     return dict(zip(names, grads + list(coords_grad), strict=False))
 
 

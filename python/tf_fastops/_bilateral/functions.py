@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import _convert
+from .._autograph import as_written
 from .._convert import FLOATS, TensorLike
 from .._forms import replaceable
 from . import calls
@@ -17,6 +18,7 @@ def _grid_index(value: TensorLike) -> tf.Tensor | None:
     return None if value is None else _convert.indices("grid_index", value)
 
 
+@as_written
 def bilateral_slice(
     grid: TensorLike,
     guide: TensorLike,
@@ -58,6 +60,7 @@ def bilateral_slice(
     )
 
 
+@as_written
 def bilateral_slice_apply(
     grid: TensorLike,
     guide: TensorLike,
@@ -99,6 +102,7 @@ def bilateral_slice_apply(
     )
 
 
+@as_written
 def bilateral_splat(
     values: TensorLike,
     guide: TensorLike,

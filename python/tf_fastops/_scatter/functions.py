@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from .. import _convert
+from .._autograph import as_written
 from .._convert import FLOATS, INTEGERS, TensorLike
 from .._forms import replaceable
 from . import calls
@@ -14,12 +15,12 @@ _gather = replaceable(calls.gather)
 _pass_messages = replaceable(calls.pass_messages)
 
 _ALIASES = {"add": "sum", "mul": "prod"}
-_FOR_MESSAGES = ("sum", "mean", "min", "max")
-_FOR_INTEGERS = (*_FOR_MESSAGES, "prod")
-_REDUCTIONS = (*_FOR_INTEGERS, "std", "logsumexp")
+FOR_MESSAGES = ("sum", "mean", "min", "max")
+_FOR_INTEGERS = (*FOR_MESSAGES, "prod")
+REDUCTIONS = (*_FOR_INTEGERS, "std", "logsumexp")
 
 
-def _reduction(reduce: str, allowed: tuple[str, ...]) -> str:
+def reduction(reduce: str, allowed: tuple[str, ...]) -> str:
     if not isinstance(reduce, str) or _ALIASES.get(reduce, reduce) not in allowed:
         raise ValueError(f"reduce is {reduce!r}; use one of {', '.join(allowed)}")
     return _ALIASES.get(reduce, reduce)
@@ -72,6 +73,7 @@ def _normalize(
     return _softmax(src, index, count, log=log, axis=axis, validate=validate, name=name)
 
 
+@as_written
 def scatter(
     src: TensorLike,
     index: TensorLike,
@@ -102,10 +104,11 @@ def scatter(
         `src`'s shape with `num_segments` along `axis`. An empty segment gives 0 (prod 1,
         logsumexp -inf).
     """
-    reduce = _reduction(reduce, _REDUCTIONS)
+    reduce = reduction(reduce, REDUCTIONS)
     return _scatter(reduce, src, index, axis, initial, num_segments, validate, name)[0]
 
 
+@as_written
 def scatter_sum(
     src: TensorLike,
     index: TensorLike,
@@ -120,6 +123,7 @@ def scatter_sum(
     return _scatter("sum", src, index, axis, initial, num_segments, validate, name)[0]
 
 
+@as_written
 def scatter_prod(
     src: TensorLike,
     index: TensorLike,
@@ -134,6 +138,7 @@ def scatter_prod(
     return _scatter("prod", src, index, axis, initial, num_segments, validate, name)[0]
 
 
+@as_written
 def scatter_min(
     src: TensorLike,
     index: TensorLike,
@@ -152,6 +157,7 @@ def scatter_min(
     return _scatter("min", src, index, axis, initial, num_segments, validate, name)
 
 
+@as_written
 def scatter_max(
     src: TensorLike,
     index: TensorLike,
@@ -170,6 +176,7 @@ def scatter_max(
     return _scatter("max", src, index, axis, initial, num_segments, validate, name)
 
 
+@as_written
 def scatter_mean(
     src: TensorLike,
     index: TensorLike,
@@ -183,6 +190,7 @@ def scatter_mean(
     return _scatter("mean", src, index, axis, None, num_segments, validate, name)[0]
 
 
+@as_written
 def scatter_logsumexp(
     src: TensorLike,
     index: TensorLike,
@@ -196,6 +204,7 @@ def scatter_logsumexp(
     return _scatter("logsumexp", src, index, axis, None, num_segments, validate, name)[0]
 
 
+@as_written
 def scatter_std(
     src: TensorLike,
     index: TensorLike,
@@ -213,6 +222,7 @@ def scatter_std(
     return _scatter("std", src, index, axis, None, num_segments, validate, name, unbiased)[0]
 
 
+@as_written
 def scatter_softmax(
     src: TensorLike,
     index: TensorLike,
@@ -226,6 +236,7 @@ def scatter_softmax(
     return _normalize(False, src, index, axis, num_segments, validate, name)
 
 
+@as_written
 def scatter_log_softmax(
     src: TensorLike,
     index: TensorLike,
@@ -239,6 +250,7 @@ def scatter_log_softmax(
     return _normalize(True, src, index, axis, num_segments, validate, name)
 
 
+@as_written
 def gather(
     values: TensorLike,
     index: TensorLike,
@@ -258,6 +270,7 @@ def gather(
     return _gather(values, index, axis=axis, validate=must_check(validate, index), name=name)
 
 
+@as_written
 def gather_scatter(
     values: TensorLike,
     source: TensorLike,
@@ -284,7 +297,7 @@ def gather_scatter(
     Returns:
         [num_segments, ...].
     """
-    reduce = _reduction(reduce, _FOR_MESSAGES)
+    reduce = reduction(reduce, FOR_MESSAGES)
     values, weights = _convert.data(FLOATS + INTEGERS, values=values, weights=weights)
     # Offsets do not tell the number of edges without a wait, so the other end goes first.
     if isinstance(source, Segments) and source.indices.dtype == tf.bool:

@@ -127,10 +127,22 @@ def _send(
     return calls.pass_messages(values, source, target, count, weights, validate=False)
 
 
-def _has_heads(weights: tf.Tensor) -> bool:
-    if weights.shape.rank is None:
-        raise ValueError("weights has an unknown rank; its gradient needs tf.ensure_shape")
-    return bool(weights.shape.rank == 2)
+def _by_head(tensor: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """[N, ...] as [N, heads, F], with one head for weights of rank 1. Ranks may be unknown."""
+    shape, heads = tf.shape(tensor), tf.reduce_prod(tf.shape(weights)[1:])
+    return tf.reshape(tensor, [shape[0], heads, tf.reduce_prod(shape[tf.rank(weights) :])])
+
+
+def _weights_gradient(inputs: Named, grad: tf.Tensor) -> tf.Tensor:
+    values, weights, ends = (
+        inputs["values"],
+        inputs["weights"],
+        (inputs["source"], inputs["target"]),
+    )
+    if weights.shape.rank is not None:
+        return ops.fastops_edge_dot(values, grad, *ends, per_head=weights.shape.rank == 2)
+    values, grad = _by_head(values, weights), _by_head(grad, weights)
+    return tf.reshape(ops.fastops_edge_dot(values, grad, *ends, per_head=True), tf.shape(weights))
 
 
 def _winning_edges(inputs: Named, arg: tf.Tensor, grad: tf.Tensor) -> Named:
@@ -143,9 +155,9 @@ def _winning_edges(inputs: Named, arg: tf.Tensor, grad: tf.Tensor) -> Named:
     if weights is None:
         return {"values": along.reduce(grad)}
 
-    if _has_heads(weights):
-        heads = tf.cast(shape[1], tf.int64)
-        by_head = tf.reshape(arg, [shape[0], shape[1], tf.reduce_prod(shape[2:])])
+    if weights.shape.rank != 1:
+        by_head = _by_head(arg, weights)
+        heads = tf.shape(by_head, tf.int64)[1]
         flat = Index(tf.reshape(by_head * heads + tf.range(heads)[:, None], [-1]))
     edges = _Along(flat, tf.size(weights), 0)
     factors = tf.reshape(edges.gather(tf.reshape(widen(weights), [-1])), shape)
@@ -171,9 +183,7 @@ def _gather_scatter(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -
     source = Index(inputs["source"], inputs["source_order"], inputs["source_keys"])
     gradients = {"values": _send(grad, _grouped(op, inputs, "target"), source, values, weights)}
     if weights is not None and needed(op, 4):
-        gradients["weights"] = ops.fastops_edge_dot(
-            values, grad, source.values, inputs["target"], per_head=_has_heads(weights)
-        )
+        gradients["weights"] = _weights_gradient(inputs, grad)
     return gradients
 
 

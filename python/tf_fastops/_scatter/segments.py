@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _convert
+from .._autograph import as_written
 from .._convert import Size, TensorLike
 from .._forms import replaceable
 from . import calls
@@ -35,6 +36,7 @@ class Segments(NamedTuple):
     offsets: tf.Tensor
 
     @classmethod
+    @as_written
     def from_index(
         cls,
         index: TensorLike,
@@ -47,6 +49,7 @@ class Segments(NamedTuple):
         return cls(*_fields(index, num_segments, False, validate, name))
 
     @classmethod
+    @as_written
     def from_sorted_index(
         cls,
         index: TensorLike,
@@ -59,6 +62,7 @@ class Segments(NamedTuple):
         return cls(*_fields(index, num_segments, True, validate, name))
 
     @classmethod
+    @as_written
     def from_offsets(
         cls, offsets: TensorLike, *, validate: bool = True, name: str | None = None
     ) -> "Segments":

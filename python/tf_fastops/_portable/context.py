@@ -1,0 +1,60 @@
+"""Puts the portable forms in the place of the native calls."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from .. import _forms, _hadamard
+from .._bilateral import calls as bilateral_calls
+from .._scatter import calls as scatter_calls
+from . import bilateral, hadamard, scatter, segments
+
+
+def _placeholder(value: Any) -> Any:
+    if not tf.is_tensor(value):
+        return value
+    if value.shape.rank is None:
+        raise ValueError(
+            f"inside fo.portable(), {value} must have a known rank; give it with tf.ensure_shape"
+        )
+    return tf.compat.v1.placeholder(value.dtype, value.shape)
+
+
+def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Callable[..., Any]:
+    """The native op, in a graph that is thrown away, checks the shapes and infers the outputs'."""
+
+    def call(*args: Any, name: str | None = None, **options: Any) -> Any:
+        with tf.Graph().as_default():
+            expected = native(*tf.nest.map_structure(_placeholder, args), **options)
+        with tf.name_scope(name or form.__name__):
+            results = form(*args, **options)
+        for result, like in zip(tf.nest.flatten(results), tf.nest.flatten(expected), strict=True):
+            result.set_shape(like.shape)
+        return results
+
+    return call
+
+
+_PAIRS: list[tuple[Callable[..., Any], Callable[..., Any]]] = [
+    (bilateral_calls.slice_grid, bilateral.slice_grid),
+    (bilateral_calls.splat, bilateral.splat),
+    (_hadamard.transform, hadamard.transform),
+    (scatter_calls.reduce_segments, scatter.reduce_segments),
+    (scatter_calls.softmax, scatter.softmax),
+    (scatter_calls.gather, scatter.gather),
+    (scatter_calls.pass_messages, scatter.pass_messages),
+    (scatter_calls.group, segments.group),
+    (scatter_calls.expand_offsets, segments.expand_offsets),
+]
+_FORMS = {native.__name__: _with_shape_rule(native, form) for native, form in _PAIRS}
+
+
+def portable() -> contextlib.AbstractContextManager[None]:
+    """Within this context, build every function and layer from TensorFlow's own ops.
+
+    They agree with the native ops on valid, finite input, and are slower. The context holds for
+    this thread only, and a `tf.function` keeps the ops that it was first traced with.
+    """
+    return _forms.using(_FORMS)

@@ -1,0 +1,31 @@
+"""What the portable forms share. They compute positions in int32, as LiteRT's kernels need."""
+
+import tensorflow as tf
+
+from .._convert import Size, length
+
+
+def sizes(tensor: tf.Tensor) -> list[Size]:
+    return [length("a tensor", tensor, axis) for axis in range(tensor.shape.rank)]
+
+
+def int32(size: Size) -> Size:
+    return tf.cast(size, tf.int32) if tf.is_tensor(size) else size
+
+
+def require(holds: tf.Tensor, complaint: str, value: tf.Tensor) -> tf.Tensor:
+    """`value`, once `holds` is true everywhere. XLA and LiteRT drop the check."""
+    check = tf.debugging.Assert(tf.reduce_all(holds), [complaint])
+    with tf.control_dependencies([check]):
+        return tf.identity(value)
+
+
+def checked_keys(name: str, index: tf.Tensor, count: Size, validate: bool) -> tf.Tensor:
+    """An index as int32, with all padding sent to one more segment, numbered `count`."""
+    if index.dtype == tf.uint32:
+        index = tf.cast(index, tf.int32)  # the padding of a Segments becomes -1
+    limit = tf.cast(count, index.dtype)
+    if validate:
+        complaint = f"{name} has an entry that is too large; it must be below the segment count"
+        index = require(index < limit, complaint, index)
+    return tf.cast(tf.where((index >= 0) & (index < limit), index, limit), tf.int32)

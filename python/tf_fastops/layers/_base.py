@@ -1,0 +1,60 @@
+"""What every layer shares."""
+
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from .. import _convert
+
+Shape = tuple[int | None, ...]
+
+# Saved files name a layer as "tf_fastops>Class".
+register = keras.saving.register_keras_serializable(package="tf_fastops")
+
+
+class Layer(keras.layers.Layer):
+    # The constructor's arguments, each kept in an attribute of the same name.
+    _arguments: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, **kwargs: Any) -> None:
+        if (backend := keras.config.backend()) != "tensorflow":
+            raise ValueError(f"Keras's backend is {backend}; set KERAS_BACKEND=tensorflow")
+        super().__init__(**kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self._arguments}
+        plain = {n: v.tolist() if isinstance(v, np.ndarray) else v for n, v in values.items()}
+        return {**super().get_config(), **plain}
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        # Always trace `call`, so that the ops check shapes while the model is being built.
+        return keras.Operation.compute_output_spec(self, *args, **kwargs)
+
+    def _unpack(self, inputs: Any, *names: str, optional: str | None = None) -> list[Any]:
+        """The list of inputs, with None for an optional last one that is left out."""
+        most = len(names) + (optional is not None)
+        is_list = isinstance(inputs, list | tuple) and not hasattr(inputs, "_fields")
+        if is_list and len(names) <= len(inputs) <= most:
+            return [*inputs, None][:most]
+        wanted = f"[{', '.join(names)}]"
+        wanted += f" or [{', '.join(names)}, {optional}]" if optional else ""
+        got = f"a list of {len(inputs)}" if is_list else f"one {type(inputs).__name__}"
+        raise ValueError(f"{type(self).__name__} was called on {got}; it takes {wanted}")
+
+    def _add_array(self, name: str, array: np.ndarray, trainable: bool = True) -> keras.Variable:
+        """A weight that starts as `array`. Integers are int64, which may live on a GPU."""
+        return self.add_weight(
+            name=name,
+            shape=array.shape,
+            dtype="int64" if array.dtype.kind == "i" else None,
+            initializer=lambda shape, dtype: tf.cast(array, dtype),
+            trainable=trainable,
+        )
+
+
+def at_least(least: int, name: str, value: Any) -> int:
+    if (number := _convert.integer(name, value)) < least:
+        raise ValueError(f"{name} is {number}; it must be at least {least}")
+    return number

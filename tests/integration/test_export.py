@@ -1,0 +1,104 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.lite.python import schema_py_generated as schema
+
+import tf_fastops as fo
+from integration import zoo
+from integration.calls import CALLS, assert_same
+from integration.processes import run_python
+from support import rejected
+
+pytestmark = pytest.mark.usefixtures("full_precision")
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """It has traced our ops for `predict`, and holds an optimiser, as real models do."""
+    model = zoo.moved(zoo.build())
+    model.compile("adam", "mse", jit_compile=False)
+    model.predict_on_batch(zoo.batch())
+    return model
+
+
+def litert_runner(path):
+    codes = schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0).operatorCodes
+    assert codes
+    assert [code.customCode for code in codes if code.customCode] == []
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    return litert.Interpreter(str(path)).get_signature_runner()
+
+
+def test_saved_model_runs_without_the_package(trained, tmp_path):
+    fo.export(trained, tmp_path / "served")
+    np.savez(tmp_path / "inputs.npz", **(x := zoo.batch(3)))
+    run_python(
+        """
+        import os, sys
+        sys.modules["tf_fastops"] = None  # importing it now fails
+        import numpy as np, tensorflow as tf
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        os.chdir(sys.argv[1])
+        saved = tf.saved_model.load("served")
+        np.savez("outputs.npz", **saved.serve(dict(np.load("inputs.npz"))))
+        """,
+        tmp_path,
+    )
+    assert_same(dict(np.load(tmp_path / "outputs.npz")), trained(x))
+
+
+def test_litert_has_built_in_ops_and_the_same_numbers(trained, tmp_path):
+    fo.export(trained, tmp_path / "new" / "zoo.tflite", "litert")
+    run = litert_runner(tmp_path / "new" / "zoo.tflite")
+    for x in (zoo.batch(1), zoo.batch(3)):
+        assert_same(run(**x), trained(x))
+
+
+@pytest.mark.parametrize("known", [True, False], ids=["known_sizes", "unknown_sizes"])
+def test_every_function_converts_to_litert(known, tmp_path):
+    class Everything(keras.Model):
+        def call(self, x):
+            return {
+                name: call.function(*(x[f"{name}_{i}"] for i in range(len(call.tensors()))))
+                for name, call in CALLS.items()
+            }
+
+    x = {f"{name}_{i}": t for name, call in CALLS.items() for i, t in enumerate(call.tensors())}
+    specs = {
+        name: tf.TensorSpec(t.shape if known else [None] * t.shape.rank, t.dtype, name)
+        for name, t in x.items()
+    }
+    expected = (model := Everything())(x)
+    fo.export(model, tmp_path / "all.tflite", "litert", input_signature=[specs])
+    assert_same(litert_runner(tmp_path / "all.tflite")(**x), expected)
+
+
+@pytest.mark.parametrize("format", ["tf_saved_model", "litert"])
+def test_an_op_left_in_the_graph_raises_and_writes_nothing(format, tmp_path):
+    traced = tf.function(fo.hadamard_transform).get_concrete_function(tf.TensorSpec([None, 4]))
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Lambda(lambda x: traced(x))])
+    with rejected("still has FastopsHadamard"):
+        fo.export(model, tmp_path / "model", format)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_exporting_again_keeps_other_files(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for normalize, first in ((True, 2), (False, 4)):
+        fo.export(keras.Sequential([keras.Input((4,)), fo.layers.Hadamard(normalize)]), tmp_path)
+        loaded = tf.saved_model.load(tmp_path)
+        np.testing.assert_array_equal(loaded.serve(tf.ones([1, 4])), [[first, 0, 0, 0]])
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_bad_arguments(trained, tmp_path):
+    (tmp_path / "file").touch()
+    with rejected("format is 'onnx'"):
+        fo.export(trained, tmp_path, "onnx")
+    with rejected("is a folder"):
+        fo.export(trained, tmp_path, "litert")
+    with rejected("is a file"):
+        fo.export(trained, tmp_path / "file")
+    with rejected("must be a keras.Model"):
+        fo.export(tf.Module(), tmp_path)
