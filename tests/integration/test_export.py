@@ -74,6 +74,18 @@ def test_every_function_converts_to_litert(known, tmp_path):
     assert_same(litert_runner(tmp_path / "all.tflite")(**x), expected)
 
 
+def test_litert_takes_an_aligned_grid_of_one_column_and_any_image(tmp_path):
+    inputs = [
+        keras.Input((None, None, 3), name="image"),
+        keras.Input((), dtype="int64", name="view"),
+    ]
+    model = zoo.moved(keras.Model(inputs, fo.layers.BilateralGrid(2, (1, 1, 4))(inputs)))
+    fo.export(model, tmp_path / "curve.tflite", "litert")
+    image, view = zoo.batch()["image"], np.array([1, 0])
+    outputs = litert_runner(tmp_path / "curve.tflite")(image=image, view=view)
+    assert_same(outputs["output_0"], model([image, view]))
+
+
 @pytest.mark.parametrize("format", ["tf_saved_model", "litert"])
 def test_an_op_left_in_the_graph_raises_and_writes_nothing(format, tmp_path):
     traced = tf.function(fo.hadamard_transform).get_concrete_function(tf.TensorSpec([None, 4]))
@@ -81,6 +93,14 @@ def test_an_op_left_in_the_graph_raises_and_writes_nothing(format, tmp_path):
     with rejected("still has FastopsHadamard"):
         fo.export(model, tmp_path / "model", format)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_what_litert_lacks_raises_and_keeps_the_old_file(tmp_path):
+    (path := tmp_path / "model.tflite").write_text("old")
+    model = keras.Sequential([keras.Input((6,)), fo.layers.Fastfood(8, dtype="mixed_bfloat16")])
+    with rejected("build it in float32"):
+        fo.export(model, path, "litert")
+    assert path.read_text() == "old"
 
 
 def test_exporting_again_keeps_other_files(tmp_path):

@@ -15,7 +15,7 @@ def test_xla_runs_our_kernels(call, device):
     tensors = call.tensors()
     compiled = tf.function(call.with_gradients, jit_compile=True, autograph=False)
     assert_same(compiled(*tensors), call.with_gradients(*tensors))
-    program = compiled.experimental_get_compiler_ir(*tensors)("hlo", device_name=device)
+    program = compiled.experimental_get_compiler_ir(*tensors)("hlo")
     names = our_ops(compiled.get_concrete_function(*tensors).graph.as_graph_def())
     assert names
     calls = [line for line in program.splitlines() if "custom-call(" in line]

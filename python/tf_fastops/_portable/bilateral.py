@@ -15,6 +15,8 @@ _Taps = tuple[tf.Tensor, tf.Tensor]
 
 def _neighbours(unit: tf.Tensor, nodes: Size, align_corners: bool) -> list[_Taps]:
     last = tf.cast(nodes - 1, unit.dtype)
+    if isinstance(nodes, int) and nodes == 1:
+        align_corners = False  # the same, and LiteRT's converter fails on a product with 0
     position = unit * last if align_corners else unit * (last + 1) - 0.5
     position = tf.minimum(tf.maximum(position, 0), last)
     lower = tf.floor(position)

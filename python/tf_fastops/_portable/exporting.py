@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.lite.python.convert_phase import ConverterError
 
 from .context import portable
 
@@ -37,7 +38,7 @@ def export(
         name: Not used.
 
     Raises:
-        ValueError: If one of this package's ops is left in the graph.
+        ValueError: If one of this package's ops is left in the graph, or LiteRT lacks one.
     """
     if format not in _FORMATS:
         raise ValueError(f"format is {format!r}; use one of {', '.join(_FORMATS)}")
@@ -76,7 +77,13 @@ def _our_ops(folder: Path) -> list[str]:
 def _to_litert(folder: str) -> bytes:
     converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["serving_default"])
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    content: bytes = converter.convert()
+    try:
+        content: bytes = converter.convert()
+    except ConverterError as error:
+        raise ValueError(
+            "the model needs an op or a dtype that LiteRT lacks; the converter's error above names "
+            "it. For a mixed-precision model, build it in float32 and load the weights"
+        ) from error
     return content
 
 
