@@ -1,4 +1,4 @@
-"""Prints what a checkout needs in order to build in place and to use some extras (comma-separated)."""
+"""Prints what a checkout needs to build in place, with some extras (comma-separated)."""
 
 import os
 import re

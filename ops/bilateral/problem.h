@@ -10,18 +10,6 @@ namespace fastops::bilateral {
 // place of the value, which closes the family under differentiation.
 enum Derivative { kAlongZ = 1, kAlongX = 2, kAlongY = 4 };
 
-// A number of either precision, so that kernels need not convert it.
-struct Real {
-  float single;
-  double precise;
-
-  Real(double value = 0) : single(static_cast<float>(value)), precise(value) {}
-  template <class A>
-  FASTOPS_INLINE A as() const {
-    return std::is_same_v<A, float> ? A(single) : A(precise);
-  }
-};
-
 // Maps a pixel number, or a value in [0, 1], to a position among `nodes` grid nodes.
 struct Axis {
   int nodes = 1;
@@ -94,6 +82,8 @@ struct Problem {
 
   bool is_backward, validate;
 
+  // RGB to RGB with an offset, which has kernels of its own.
+  bool rgb() const { return inputs == 3 && columns == 4 && rows == 3; }
   FASTOPS_INLINE int quads() const { return rows * row_quads; }
   FASTOPS_INLINE int nodes() const { return y.nodes * x.nodes * z.nodes; }
   FASTOPS_INLINE int grid_elements() const { return nodes() * channels; }

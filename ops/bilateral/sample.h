@@ -141,6 +141,10 @@ struct Located {
     return y.weight(corner & 4) * x.weight(corner & 2) * z.weight(corner & 1);
   }
 
+  FASTOPS_INLINE A product(int row, int part, const Quad<A>& input) const {
+    return dot(sample(row, part).value, input);
+  }
+
   FASTOPS_INLINE Sample<A> sample(int row, int part) const {
     Quad<A> corners[8];
     FASTOPS_UNROLL
@@ -170,8 +174,7 @@ FASTOPS_INLINE int output_units(const Problem& p) { return p.apply ? p.rows : p.
 
 template <class T, class Sampler>
 FASTOPS_INLINE void write_output(const Problem& p, const Sampler& sampler, const T* input,
-                                 int64_t pixel, int unit) {
-  T* output = static_cast<T*>(p.output) + pixel * p.outputs;
+                                 T* output, int unit) {
   if (!p.apply) {
     write_quad(output + 4 * unit, sampler.sample(0, unit).value, p.columns - 4 * unit,
                p.columns % 4 == 0);
@@ -179,7 +182,7 @@ FASTOPS_INLINE void write_output(const Problem& p, const Sampler& sampler, const
   }
   Wide<T> sum = 0;
   for (int part = 0; part < p.row_quads; ++part) {
-    sum += dot(sampler.sample(unit, part).value, input_quad(p, input, part));
+    sum += sampler.product(unit, part, input_quad(p, input, part));
   }
   output[unit] = convert<T>(sum);
 }
@@ -212,6 +215,11 @@ FASTOPS_INLINE void write_pixel_grads(const Problem& p, const Sampler& sampler, 
     static_cast<T*>(p.coords_grad)[2 * pixel] = convert<T>(along_x * sampler.x.slope);
     static_cast<T*>(p.coords_grad)[2 * pixel + 1] = convert<T>(along_y * sampler.y.slope);
   }
+}
+
+template <class T>
+FASTOPS_INLINE T* output_of(const Problem& p, int64_t pixel) {
+  return static_cast<T*>(p.output) + pixel * p.outputs;
 }
 
 // A pixel's channels in a tensor of the problem.

@@ -11,10 +11,13 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #define FASTOPS_INLINE __host__ __device__ __forceinline__
+// For rare paths: inlined many times over, they would push a kernel out of the instruction cache.
+#define FASTOPS_OUTLINE __host__ __device__ __noinline__
 #define FASTOPS_UNROLL _Pragma("unroll")
 #else
 #include <hwy/base.h>
 #define FASTOPS_INLINE inline __attribute__((always_inline))
+#define FASTOPS_OUTLINE
 #define FASTOPS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
@@ -114,6 +117,18 @@ FASTOPS_INLINE void visit_stored(DType dtype, Body&& body) {
   }
   body(A{});
 }
+
+// A number of either precision, so that kernels need not convert it.
+struct Real {
+  float single;
+  double precise;
+
+  Real(double value = 0) : single(static_cast<float>(value)), precise(value) {}
+  template <class A>
+  FASTOPS_INLINE A as() const {
+    return std::is_same_v<A, float> ? A(single) : A(precise);
+  }
+};
 
 // Elements whose type is known at run time.
 struct Array {

@@ -31,18 +31,45 @@ using Word = std::conditional_t<
 template <class T, int N>
 using Words = Pack<Word<sizeof(T) * N>, ceil_div<int>(sizeof(T) * N, 16)>;
 
-// `from` and `to` are aligned for the pack.
+// Elements as they were loaded. A kernel can issue many loads before it waits to widen the first.
+template <class T, int N>
+struct Raw {
+  Words<T, N> words;
+
+  __device__ __forceinline__ Pack<T, N> stored() const {
+    Pack<T, N> pack;
+    memcpy(&pack, &words, sizeof(pack));
+    return pack;
+  }
+  __device__ __forceinline__ Pack<Wide<T>, N> wide() const {
+    if constexpr (sizeof(T) == 2 && N == 4) {
+      // By whole words: one instruction an element, where nvcc would spend three.
+      const auto pair = [](uint32_t word) {
+        if constexpr (std::is_same_v<T, Half>)
+          return __half22float2(reinterpret_cast<__half2&>(word));
+        return make_float2(__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000));
+      };
+      const float2 low = pair(words[0].x), high = pair(words[0].y);
+      return {low.x, low.y, high.x, high.y};
+    } else {
+      return convert_pack<Wide<T>>(stored());
+    }
+  }
+};
+
+template <int N, class T>
+__device__ __forceinline__ Raw<T, N> load_raw(const T* from) {
+  return {*reinterpret_cast<const Words<T, N>*>(from)};
+}
+
 template <int N, class T>
 __device__ __forceinline__ Pack<T, N> load_pack(const T* from) {
-  const auto words = *reinterpret_cast<const Words<T, N>*>(from);
-  Pack<T, N> pack;
-  memcpy(&pack, &words, sizeof(pack));
-  return pack;
+  return load_raw<N>(from).stored();
 }
 
 template <int N, class T>
 __device__ __forceinline__ Pack<Wide<T>, N> load_wide(const T* from) {
-  return convert_pack<Wide<T>>(load_pack<N>(from));
+  return load_raw<N>(from).wide();
 }
 
 template <class T, class A, int N>

@@ -84,7 +84,8 @@ std::vector<bool> Problem::base_minus_signs() const {
   std::vector<bool> minus(order * padded_order());
   for (int k = 0; k < order; ++k) {
     for (int i = 0; i < order; ++i) {
-      minus[k * padded_order() + i] = matrix[transpose ? k * order + i : i * order + k] == '-';
+      minus[(i / 4 * order + k) * 4 + i % 4] =
+          matrix[transpose ? k * order + i : i * order + k] == '-';
     }
   }
   return minus;

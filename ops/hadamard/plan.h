@@ -21,7 +21,7 @@ struct Problem {
   explicit Problem(const Call& call);
 
   int padded_order() const { return round_up(order, 4); }
-  // Entry k * padded_order + i is true where output i takes input k with a minus sign.
+  // As [i / 4][k][i % 4]: true where output i takes input k with a minus sign.
   std::vector<bool> base_minus_signs() const;
 };
 
@@ -30,7 +30,7 @@ struct Problem {
 // 0, multiplies by the base matrix across the rest.
 struct Pass {
   Array from, to, signs_before, signs_after;
-  double scale;
+  Real scale;
   int64_t rows, width;
   int bits, column_bits, tile_rows, order;
   Divisor<int64_t> by_column_tiles, by_inner, by_length;

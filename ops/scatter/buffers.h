@@ -14,8 +14,8 @@ struct StandIns {
   // `sorts`: whether this device groups the rows itself.
   StandIns(Arena& arena, const Problem& p, bool sorts)
       : counts(arena.take<uint32_t>(p.layout.keys)),
-        order(arena.take<uint32_t>(sorts && !p.wide() ? p.layout.rows : 0)),
-        keys(arena.take<uint32_t>(sorts && !p.wide() ? p.layout.rows : 0)),
+        order(arena.take<uint32_t>(sorts && !p.returns_grouping() ? p.layout.rows : 0)),
+        keys(arena.take<uint32_t>(sorts && !p.returns_grouping() ? p.layout.rows : 0)),
         maxima(arena.take<char>(p.is_softmax * p.reduced_elements() * wide_size_of(p.dtype))),
         log_sums(arena.take<char>(p.is_softmax * p.reduced_elements() * wide_size_of(p.dtype))) {}
 

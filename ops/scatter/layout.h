@@ -32,12 +32,14 @@ class Strides {
     strides_[rank_++] = stride;
   }
 
-  FASTOPS_INLINE int64_t operator()(int64_t i) const {
-    if (rank_ <= 1) return i * strides_[0];
+  // `single` promises at most one axis.
+  FASTOPS_INLINE int64_t operator()(int64_t i, bool single = false) const {
+    return single || rank_ <= 1 ? i * strides_[0] : over_axes(i);
+  }
+
+ private:
+  FASTOPS_OUTLINE int64_t over_axes(int64_t i) const {
     int64_t offset = 0;
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-#endif
     for (int axis = 0; axis < rank_; ++axis) {
       const int64_t rest = sizes_[axis].quotient(i);
       offset += (i - rest * sizes_[axis].value) * strides_[axis];
@@ -46,7 +48,6 @@ class Strides {
     return offset;
   }
 
- private:
   static constexpr int kMaxRank = 5;
   int rank_ = 0;
   Divisor<int64_t> sizes_[kMaxRank];
@@ -100,13 +101,20 @@ struct Layout {
   // kNone for padding.
   FASTOPS_INLINE uint32_t key(int64_t row, int64_t segment) const {
     if (!in_range(segment, segments)) return kNone;
-    if (flat) return segment;
-    const int64_t line = by_inner.quotient(row);
-    return (by_length.quotient(line) * segments + segment - line) * by_inner.value + row;
+    return flat ? segment : key_among_axes(row, segment);
   }
   // Along the axis.
   FASTOPS_INLINE int64_t position(int64_t row) const {
-    return flat ? row : by_length.remainder(by_inner.quotient(row));
+    return flat ? row : position_among_axes(row);
+  }
+
+ private:
+  FASTOPS_OUTLINE uint32_t key_among_axes(int64_t row, int64_t segment) const {
+    const int64_t line = by_inner.quotient(row);
+    return (by_length.quotient(line) * segments + segment - line) * by_inner.value + row;
+  }
+  FASTOPS_OUTLINE uint32_t position_among_axes(int64_t row) const {
+    return by_length.remainder(by_inner.quotient(row));
   }
 };
 

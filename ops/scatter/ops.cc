@@ -45,12 +45,12 @@ std::vector<OpDescription> ops() {
   const Arguments output{{"output", "T"}};
   const Arguments grouped{{"grouped_order", "uint32"}, {"grouped_keys", "uint32"}};
   // `arg` is empty unless the reduction is min or max, and `count` unless it is mean or std.
-  const Arguments reduced = output + Arguments{{"arg", "int64"}, {"count", "uint32"}} + grouped;
+  const Arguments reduced = output + Arguments{{"arg", "int64"}, {"count", "uint32"}};
   return {
       {.name = "FastopsScatter",
        .inputs = Arguments{{"src", "T"}, index, segments, {"initial", "T", Argument::optional}} +
                  grouping,
-       .outputs = reduced,
+       .outputs = reduced + grouped,
        .attributes = {kDataTypes, kIndexTypes, kSizeTypes, kReduce, kAxis, "unbiased: bool = true",
                       kValidate},
        .infer = infer_scatter,

@@ -34,7 +34,7 @@ Reduce parse_reduce(const std::string& name) {
 }
 
 Problem::Problem(const Call& call) : layout(layout_of(call)) {
-  const bool edges = call.has("target");
+  const bool edges = has_source = call.has("target");
   const char* data = call.has("src") ? "src" : call.has("values") ? "values" : "index";
   dtype = call.input(data).dtype;
   if (edges) index_name = "target";
@@ -44,10 +44,11 @@ Problem::Problem(const Call& call) : layout(layout_of(call)) {
   order_out = call.write<uint32_t>("grouped_order");
   keys_out = call.write<uint32_t>("grouped_keys");
   head_width = layout.width;
+  src_rows = layout.rows;
 
   if (edges) {
     source = Indices(call, "source");
-    nodes = call.shape("values")[0];
+    src_rows = call.shape("values")[0];
     weights = {given(call, "weights"), dtype};
     if (weights && call.shape("weights").rank() == 2) heads = call.shape("weights")[1];
     head_width = layout.width / heads;

@@ -32,8 +32,9 @@ struct Problem {
   bool validate;
 
   Array src;  // an entry for each row; in message passing, one for each node
+  bool has_source;
   Indices source;
-  int64_t nodes = 0;
+  int64_t src_rows;
   Array weights;
   int64_t heads = 1, head_width;
 
@@ -52,18 +53,24 @@ struct Problem {
   explicit Problem(const Call& call);
 
   int64_t reduced_elements() const { return layout.keys * layout.copies * layout.width; }
+  bool returns_grouping() const { return wide() && !has_source; }
   bool wide() const { return layout.width >= kWide; }
 
   FASTOPS_INLINE uint32_t key_of(int64_t row) const { return layout.key(row, index[row]); }
 
+  FASTOPS_INLINE int64_t node_offset(int64_t node) const {
+    return in_range(node, src_rows) ? node * layout.width : -1;
+  }
   FASTOPS_INLINE int64_t src_offset(int64_t row) const {
-    if (!source) return layout.row_offset(row);
-    const int64_t node = source[row];
-    return in_range(node, nodes) ? node * layout.width : -1;
+    return source ? node_offset(source[row]) : layout.row_offset(row);
+  }
+
+  FASTOPS_INLINE uint32_t row_at(int64_t at) const {
+    return grouping.order ? grouping.order[at] : at;
   }
 
   FASTOPS_INLINE Entry grouped(int64_t at) const {
-    const uint32_t key = grouping.keys[at], row = grouping.order ? grouping.order[at] : at;
+    const uint32_t key = grouping.keys[at], row = row_at(at);
     if (key >= layout.keys) return {kNone, row, -1};
     return {key, row, row < layout.rows ? src_offset(row) : -1};
   }
@@ -71,7 +78,7 @@ struct Problem {
   template <class Check>
   void check_indices(Check check) const {
     if (!validate) return;
-    check(source, RangeRule{"source", nodes, "rows of values", true});
+    check(source, RangeRule{"source", src_rows, "rows of values", true});
     check(index, RangeRule{index_name, layout.segments, "segments", true});
   }
 };

@@ -68,9 +68,12 @@ struct Extreme {
   static FASTOPS_INLINE State of(const Problem& p, A value, uint32_t row) {
     return {oriented(p, value), row};
   }
+  // The first NaN stays, and a tie keeps the earlier row.
+  static FASTOPS_INLINE bool beats(State later, State earlier) {
+    return !(later.value <= earlier.value) & (earlier.value == earlier.value);
+  }
   static FASTOPS_INLINE State merge(State a, uint32_t in_a, State b, uint32_t in_b) {
-    // The first NaN stays, and a tie keeps the earlier row.
-    const bool later = (in_a == 0) | ((in_b > 0) & !(b.value <= a.value) & (a.value == a.value));
+    const bool later = (in_a == 0) | ((in_b > 0) & beats(b, a));
     return {later ? b.value : a.value, later ? b.extra : a.extra};
   }
   static FASTOPS_INLINE Result<A> finish(const Problem& p, State s, uint32_t count) {

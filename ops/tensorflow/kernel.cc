@@ -1,4 +1,6 @@
 // The OpKernel adapter: runs any described op eagerly or in a graph, on either device.
+#include <sys/mman.h>
+
 #include <cstring>
 
 #include "adapter.h"
@@ -9,6 +11,15 @@
 
 namespace fastops::binding {
 namespace {
+
+// A large tensor is fresh memory, and faulting it in 4 KiB at a time takes longer than most
+// kernels. This is only advice, so a refusal does not matter.
+void ask_for_huge_pages(void* data, size_t bytes) {
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t begin = (start + kHugePage - 1) & -kHugePage, end = (start + bytes) & -kHugePage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+}
 
 template <Device device>
 class Kernel : public tf::OpKernel {
@@ -26,7 +37,7 @@ class Kernel : public tf::OpKernel {
     std::vector<tf::Tensor> temporaries;
     const auto allocate = [&](int64_t bytes) {
       throw_if_failed(context->allocate_temp(tf::DT_UINT8, {bytes}, &temporaries.emplace_back()));
-      return temporaries.back().data();
+      return prepared(temporaries.back());
     };
 
     Call call =
@@ -48,8 +59,7 @@ class Kernel : public tf::OpKernel {
       tf::Tensor* output;
       throw_if_failed(tf::TensorShape::BuildTensorShape(shapes.at(name).dims, &shape));
       throw_if_failed(context->allocate_output(i, shape, &output));
-      void* data = output->NumElements() ? output->data() : nullptr;
-      call.outputs[name] = {data, from_tf(output->dtype()), shapes.at(name)};
+      call.outputs[name] = {prepared(*output), from_tf(output->dtype()), shapes.at(name)};
     }
     if (const int64_t bytes = node_.op->scratch_bytes(call, device)) call.scratch = allocate(bytes);
 
@@ -62,6 +72,12 @@ class Kernel : public tf::OpKernel {
                              pool->workers->Schedule(std::move(task));
                            }});
     }
+  }
+
+  static void* prepared(const tf::Tensor& fresh) {
+    if (fresh.NumElements() == 0) return nullptr;
+    if constexpr (device == Device::cpu) ask_for_huge_pages(fresh.data(), fresh.TotalBytes());
+    return fresh.data();
   }
 
   static void* copy(tf::OpKernelContext* context, void* to, void* from, size_t bytes) {

@@ -156,10 +156,8 @@ def test_static_shapes():
 
 
 def test_hdrnet_graph_loads(device):
-    nodes = "".join(
-        f'node {{ name: "{name}" op: "Placeholder" attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} }}'
-        for name in "abc"
-    )
+    dtype = 'attr { key: "dtype" value { type: DT_FLOAT } }'
+    nodes = "".join(f'node {{ name: "{name}" op: "Placeholder" {dtype} }}' for name in "abc")
     offset = 'attr { key: "has_offset" value { b: true } }'
     nodes += f"""
         node {{ name: "s" op: "BilateralSlice" input: ["a", "b"] }}

@@ -37,7 +37,7 @@ void slice_from_grid(const Problem& p, const Span& span) {
   for (int64_t pixel = span.first_pixel; pixel < span.first_pixel + span.count; ++pixel) {
     const Located<T> located(p, pixel);
     for (int unit = 0; unit < output_units(p); ++unit) {
-      write_output(p, located, pixel_in<T>(p.input, pixel, p.inputs), pixel, unit);
+      write_output(p, located, pixel_in<T>(p.input, pixel, p.inputs), output_of<T>(p, pixel), unit);
     }
   }
 }

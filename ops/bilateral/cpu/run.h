@@ -20,7 +20,7 @@ struct RgbMatrix {
 
 template <class Body>
 void visit_matrix(const Problem& p, const CpuBuffers& b, Body body) {
-  if (p.columns == 4 && p.inputs == 3 && p.outputs == 3) return body(RgbMatrix{});
+  if (p.rgb()) return body(RgbMatrix{});
   body(AnyMatrix{b.table_columns, p.inputs, p.outputs, b.padded_outputs});
 }
 

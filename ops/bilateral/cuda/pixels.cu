@@ -13,35 +13,45 @@ constexpr int kSharedBudget = 40 << 10;
 
 // Quad `index` of a run that has `size` elements.
 template <class T>
-__device__ __forceinline__ Quad<Wide<T>> run_quad(const T* run, int index, int size, bool full) {
-  return read_quad(run + 4 * index, size - 4 * index, full);
+__device__ __forceinline__ Raw<T, 4> run_quad(const T* run, int index, int size, bool full) {
+  if (full) return load_raw<4>(run + 4 * index);
+  Pack<T, 4> quad{};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    if (4 * index + i < size) quad[i] = run[4 * index + i];
+  }
+  return load_raw<4>(quad.lane);
 }
 
 // RGB to RGB with an offset. A thread takes four neighbouring pixels, which are three vector loads,
 // and issues them before the blend hides their latency. A warp transposes its results in shared
 // memory, so that stores fill whole sectors.
 template <class T, bool kBackward>
-__global__ void __launch_bounds__(kBlock)
-    rgb_kernel(const __grid_constant__ Problem p, const __grid_constant__ RunShape shape,
-               int table_quads) {
+__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
+    rgb_kernel(const __grid_constant__ Problem p, const __grid_constant__ RunShape shape) {
   using A = Wide<T>;
   const Run<T> run(p, shape);
   const int t = threadIdx.x, size = 3 * run.count;
   const bool full = run.count == shape.pixels;
-  Quad<A> guide, input[3], backprop[3], result[3], guide_grad;
+  Raw<T, 4> raw[7];
   const auto load = [&](bool whole) {
-    guide = run_quad(pixel_in<T>(p.guide, run.first_pixel, 1), t, run.count, whole);
+    raw[0] = run_quad(pixel_in<T>(p.guide, run.first_pixel, 1), t, run.count, whole);
 #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      input[i] = run_quad(pixel_in<T>(p.input, run.first_pixel, 3), 3 * t + i, size, whole);
-      if (!kBackward) continue;
-      backprop[i] = run_quad(pixel_in<T>(p.backprop, run.first_pixel, 3), 3 * t + i, size, whole);
+    for (int i = 0; i < (kBackward ? 6 : 3); ++i) {
+      const T* from = pixel_in<T>(i < 3 ? p.input : p.backprop, run.first_pixel, 3);
+      raw[1 + i] = run_quad(from, 3 * t + i % 3, size, whole);
     }
   };
   full ? load(true) : load(false);
   run.blend();
   __syncthreads();
 
+  Quad<A> guide = raw[0].wide(), input[3], backprop[3], result[3], guide_grad;
+#pragma unroll
+  for (int i = 0; i < 3; ++i) {
+    input[i] = raw[1 + i].wide();
+    if (kBackward) backprop[i] = raw[4 + i].wide();
+  }
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
     const auto channel = [i](Quad<A>* pixels, int c) -> A& {
@@ -52,13 +62,13 @@ __global__ void __launch_bounds__(kBlock)
     A sums[3] = {}, along_z = 0;
 #pragma unroll
     for (int row = 0; row < 3; ++row) {
-      const Sample<A> s = sampler.sample(row, 0);
       if constexpr (kBackward) {
+        const Sample<A> s = sampler.sample(row, 0);
         along_z += channel(backprop, row) * dot(s.along_z, colour);
 #pragma unroll
         for (int c = 0; c < 3; ++c) sums[c] += channel(backprop, row) * s.value[c];
       } else {
-        sums[row] = dot(s.value, colour);
+        sums[row] = sampler.product(row, 0, colour);
       }
     }
     guide_grad[i] = along_z * sampler.z.slope;
@@ -66,7 +76,7 @@ __global__ void __launch_bounds__(kBlock)
     for (int c = 0; c < 3; ++c) channel(result, c) = sums[c];
   }
 
-  Quad<A>* staged = run.table + table_quads;
+  Quad<A>* staged = run.table + shape.table_quads;
 #pragma unroll
   for (int i = 0; i < 3; ++i) staged[3 * t + i] = result[i];
   __syncwarp();
@@ -98,14 +108,13 @@ __device__ __forceinline__ const T* stage(const Run<T>& run, const void* tensor,
   return to;
 }
 
-// Any channel counts. The run's pixels go to shared memory beside the table. Forward, a thread then
-// takes one unit of output, so that stores are contiguous; backward, one pixel.
+// Any channel counts. The run's pixels go to shared memory beside the table, and a thread takes one
+// pixel at a time. A plain slice has too much output to stage, so there a thread takes one quad.
 template <class T, bool kBackward>
 __global__ void __launch_bounds__(kBlock)
-    table_kernel(const __grid_constant__ Problem p, const __grid_constant__ RunShape shape,
-                 int table_quads) {
+    table_kernel(const __grid_constant__ Problem p, const __grid_constant__ RunShape shape) {
   const Run<T> run(p, shape);
-  T* next = reinterpret_cast<T*>(run.table + table_quads);
+  T* next = reinterpret_cast<T*>(run.table + shape.table_quads);
   const T* guide = stage(run, p.guide, 1, next);
   const T* input = stage(run, p.input, p.inputs, next);
   const T* backprop = kBackward ? stage(run, p.backprop, p.outputs, next) : nullptr;
@@ -114,15 +123,29 @@ __global__ void __launch_bounds__(kBlock)
   __pipeline_wait_prior(0);
   __syncthreads();
 
-  const int units = kBackward ? 1 : shape.by_units.value;
-  for (int work = threadIdx.x; work < run.count * units; work += kBlock) {
-    const int i = kBackward ? work : shape.by_units.quotient(work);
-    const auto sampler = run.sampler(i, widen(guide[i]), p.quads(), p.row_quads);
-    if constexpr (kBackward) {
-      write_pixel_grads(p, sampler, input + i * p.inputs, backprop + i * p.outputs,
+  const auto sampler = [&](int i) {
+    return run.sampler(i, widen(guide[i]), p.quads(), p.row_quads);
+  };
+  if constexpr (kBackward) {
+    for (int i = threadIdx.x; i < run.count; i += kBlock) {
+      write_pixel_grads(p, sampler(i), input + i * p.inputs, backprop + i * p.outputs,
                         run.first_pixel + i);
-    } else {
-      write_output(p, sampler, input + i * p.inputs, run.first_pixel + i, work - i * units);
+    }
+  } else if (p.apply) {
+    for (int i = threadIdx.x; i < run.count; i += kBlock) {
+      const auto pixel = sampler(i);
+      for (int row = 0; row < p.rows; ++row)
+        write_output(p, pixel, input + i * p.inputs, next + i * p.rows, row);
+    }
+    __syncthreads();
+    T* output = output_of<T>(p, run.first_pixel);
+#pragma unroll 4
+    for (int i = threadIdx.x; i < run.count * p.rows; i += kBlock) output[i] = next[i];
+  } else {
+    T* output = output_of<T>(p, run.first_pixel);
+    for (int work = threadIdx.x; work < run.count * p.row_quads; work += kBlock) {
+      const int i = shape.by_units.quotient(work);
+      write_output(p, sampler(i), input, output + i * p.outputs, work - i * p.row_quads);
     }
   }
 }
@@ -138,21 +161,23 @@ __global__ void __launch_bounds__(kBlock)
   if constexpr (kBackward) {
     write_pixel_grads(p, located, input, pixel_in<T>(p.backprop, pixel, p.outputs), pixel);
   } else {
-    write_output(p, located, input, pixel, work - pixel * by_units.value);
+    write_output(p, located, input, output_of<T>(p, pixel), work - pixel * by_units.value);
   }
 }
 
 template <class T, bool kBackward>
 void run(const Problem& p, Stream stream) {
-  const bool rgb = p.inputs == 3 && p.columns == 4 && p.rows == 3;
+  const bool rgb = p.rgb();
   const int64_t pixel_bytes =
-      rgb ? 3 * sizeof(Wide<T>) : sizeof(T) * (1 + p.inputs + (kBackward ? p.outputs : 0));
+      rgb ? 3 * sizeof(Wide<T>)
+          : sizeof(T) * (1 + p.inputs + (kBackward || p.apply ? p.outputs : 0));
   for (int pixels = kBlock * kPerThread; pixels >= 128 && p.rows_share_nodes(); pixels /= 2) {
-    const int64_t table = table_bytes(p, pixels), shared = table + pixels * pixel_bytes;
+    const RunShape shape(p, pixels);
+    const int64_t shared = shape.table_quads * sizeof(Quad<Wide<T>>) + pixels * pixel_bytes;
     if (shared > kSharedBudget) continue;
     launch(rgb ? rgb_kernel<T, kBackward> : table_kernel<T, kBackward>,
            {ceil_div(p.pixels, pixels), rgb ? pixels / kPerThread : kBlock, int(shared)}, stream, p,
-           RunShape(p, pixels), table / sizeof(Quad<Wide<T>>));
+           shape);
     return;
   }
   const int units = kBackward ? 1 : output_units(p);

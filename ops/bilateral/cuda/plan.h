@@ -14,8 +14,9 @@ inline constexpr int kSums = 32;
 // Cuts the pixels along x or y into cells (those with the same lower node), and cells into tiles.
 struct Cuts {
   int nodes, pixels;
-  int typical;  // pixels in a cell; the first has half as many again
-  int tile, tiles_per_cell;
+  int typical;                            // pixels in a cell; the first has half as many again
+  int tile, tiles_per_cell, extra_tiles;  // the extra ones are the first cell's
+  Divisor<int> by_cell_tiles;
   int64_t step, start;
   Divisor<int64_t> divisor;
 
@@ -29,7 +30,9 @@ struct Cuts {
 
   void set_tile(int size) {
     tile = greater(size, 1);
-    tiles_per_cell = ceil_div(greater(begin(1), typical), tile);
+    tiles_per_cell = ceil_div(typical, tile);
+    extra_tiles = greater(ceil_div(begin(1), tile) - tiles_per_cell, 0);
+    by_cell_tiles = Divisor<int>(tiles_per_cell);
   }
 
   FASTOPS_INLINE int begin(int cell) const {
@@ -38,8 +41,19 @@ struct Cuts {
     if (step == 0) return pixels;  // one aligned pixel reads node 0
     return divisor.quotient(greater(cell * step + start + divisor.value - 1, 0));
   }
-  FASTOPS_INLINE int tiles_in(int cell) const {
-    return ceil_div(begin(cell + 1) - begin(cell), tile);
+  FASTOPS_INLINE int first_tile(int cell) const {
+    return cell > 0 ? extra_tiles + cell * tiles_per_cell : 0;
+  }
+  FASTOPS_INLINE int tiles() const { return first_tile(nodes); }
+
+  struct Span {
+    int cell, begin, end;
+  };
+  // A cell's last tiles may be empty.
+  FASTOPS_INLINE Span span(int number) const {
+    const int cell = by_cell_tiles.quotient(greater(number - extra_tiles, 0));
+    const int first = begin(cell) + (number - first_tile(cell)) * tile;
+    return {cell, first, lesser(first + tile, begin(cell + 1))};
   }
 };
 
@@ -48,6 +62,7 @@ struct Tiling {
   Cuts x, y;
   int slabs;
   int lane_bits;  // a warp is 2^lane_bits pixels wide
+  Divisor<int> by_parts, by_rows, by_slabs, by_x_tiles, by_y_tiles, by_x_nodes, by_y_nodes;
 
   explicit Tiling(const Problem& p)
       : x(p.x, p.width, p.align_corners),
@@ -60,17 +75,22 @@ struct Tiling {
     x.set_tile(1 << lane_bits);
     const int tallest = 64 << (5 - lane_bits);
     y.set_tile(ceil_div(y.typical, greater(ceil_div(y.typical, tallest), 1)));
+    by_parts = Divisor<int>(p.row_quads), by_rows = Divisor<int>(p.rows),
+    by_slabs = Divisor<int>(slabs);
+    by_x_tiles = Divisor<int>(x.tiles()), by_y_tiles = Divisor<int>(y.tiles());
+    by_x_nodes = Divisor<int>(x.nodes), by_y_nodes = Divisor<int>(y.nodes);
   }
 
-  // Otherwise tiles are mostly empty, or finding a grid's items takes longer than summing them.
+  // Otherwise tiles are mostly empty, finding a grid's items takes longer than summing them, or
+  // offsets within a tile pass 32 bits.
   bool suits(const Problem& p) const {
     return !p.coords && !p.derivative && slabs <= 8 && x.typical >= 4 &&
-           int64_t{x.typical} * y.typical >= 32 * slabs && (!p.grid_index || p.batch <= 256);
+           int64_t{x.typical} * y.typical >= 32 * slabs && (!p.grid_index || p.batch <= 256) &&
+           int64_t{y.tile} * p.width <= INT32_MAX / (1 + p.inputs + p.outputs);
   }
 
   int64_t warps(const Problem& p) const {
-    return times(times(p.batch, y.nodes * int64_t{y.tiles_per_cell}),
-                 times(x.nodes * int64_t{x.tiles_per_cell}, slabs * p.quads()));
+    return times(times(p.batch, y.tiles()), times(x.tiles(), slabs * p.quads()));
   }
 };
 

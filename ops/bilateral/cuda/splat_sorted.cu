@@ -78,7 +78,7 @@ __global__ void add_pieces(const __grid_constant__ Problem p, Pieces pieces, con
 #pragma unroll 4
     for (int64_t piece = 0; piece < count; ++piece) total += first[piece * p.quads() * kSums];
   }
-  store_sum<T>(p, node, quad, lane, total);
+  store_sum<T>(p, node, quad / p.row_quads, quad % p.row_quads * 4 + lane, total);
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
-// The grid's gradient for pixels on a lattice, without atomics: results repeat, and the time does
-// not depend on the picture.
+// The grid's gradient for pixels on a lattice, without atomics: results repeat.
 #include "bilateral/cuda/sums.cuh"
 
 namespace fastops::bilateral {
@@ -8,8 +7,8 @@ namespace {
 constexpr int kBatch = 4;  // rows that a lane loads before it sums them
 
 // Takes the fastest digit off a mixed-radix number.
-__device__ __forceinline__ int take_digit(uint32_t& number, uint32_t radix) {
-  const uint32_t rest = number / radix, digit = number - rest * radix;
+__device__ __forceinline__ int take_digit(int& number, const Divisor<int>& radix) {
+  const int rest = radix.quotient(number), digit = number - rest * radix.value;
   number = rest;
   return digit;
 }
@@ -22,121 +21,182 @@ __device__ __forceinline__ A tent_weight(A distance) {
 
 template <class A>
 __device__ __forceinline__ A mix_in_cell(const Axis& axis, int pixel, int cell) {
-  return clamp(position(axis, A(pixel)) - cell, 0, cell < axis.nodes - 1);
+  return fmin(fmax(position(axis, A(pixel)) - cell, A(0)), A(cell < axis.nodes - 1));
 }
 
+// Where a quad's factors come from. The first two need no checks on their lanes.
+enum class Source { rgb, whole_quads, any };
+
+// One pixel as it was loaded: its quad of the matrix's gradient is `factor` times `quad`.
+template <class T, Source kSource>
+struct Pixel {
+  using A = Wide<T>;
+  T guide, factor, lanes[4];
+  Raw<T, 4> quad;
+
+  __device__ __forceinline__ Quad<A> values(const Problem& p, int part) const {
+    const A z = widen(guide);
+    const bool apply = kSource != Source::whole_quads && p.apply;
+    const A scale = z != z ? z : kSource == Source::rgb || apply ? widen(factor) : 1;
+    Quad<A> result;
+    if constexpr (kSource == Source::whole_quads) {
+      result = quad.wide();
+    } else {
+      // Lanes past the last column are never stored, so they may as well be the offset's 1.
+      const int stored = kSource == Source::rgb ? 3 : (apply ? p.inputs : p.columns) - 4 * part;
+#pragma unroll
+      for (int c = 0; c < 4; ++c) result[c] = c < stored ? widen(lanes[c]) : 1;
+    }
+#pragma unroll
+    for (int c = 0; c < 4; ++c) result[c] *= scale;
+    return result;
+  }
+};
+
+// The tensors, from the first pixel of a lane's column on.
+template <class T, Source kSource>
+struct Column {
+  const T *guides, *factors, *quads;
+  int factor_stride, quad_stride, stored;
+
+  __device__ __forceinline__ Column(const Problem& p, int64_t pixel, int row, int part)
+      : guides(pixel_in<T>(p.guide, pixel, 1)),
+        factors(pixel_in<T>(p.backprop, pixel, p.outputs) + row),
+        factor_stride(kSource == Source::rgb ? 3 : p.outputs),
+        quad_stride(kSource == Source::rgb ? 3
+                    : p.apply              ? p.inputs
+                                           : p.outputs),
+        stored(quad_stride - (kSource == Source::rgb ? 0 : 4 * part)) {
+    quads = pixel_in<T>(p.apply ? p.input : p.backprop, pixel, quad_stride) + 4 * part;
+  }
+
+  __device__ __forceinline__ void load(uint32_t at, Pixel<T, kSource>& pixel) const {
+    // In this form an address is one multiply-add.
+    const auto ahead = [at](const T* first, uint32_t stride) {
+      return reinterpret_cast<const T*>(reinterpret_cast<const char*>(first) +
+                                        uint64_t{at} * uint32_t(stride * sizeof(T)));
+    };
+    pixel.guide = __ldg(ahead(guides, 1));
+    if constexpr (kSource == Source::whole_quads) {
+      pixel.quad = load_raw<4>(ahead(quads, quad_stride));
+    } else {
+      pixel.factor = __ldg(ahead(factors, factor_stride));
+#pragma unroll
+      for (int c = 0; c < 4; ++c) {
+        if (c < stored) pixel.lanes[c] = __ldg(ahead(quads, quad_stride) + c);
+      }
+    }
+  }
+};
+
 // A lane walks down one column of a tile, so its weights in x are constant and wait until the end.
-// It adds each pixel to all depths of the slab, most with weight 0: registers cannot be indexed,
-// and these multiplications cost less than sums in shared memory.
-template <class T, bool kApply>
-__global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 4)
-    sum_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling,
-              uint32_t warps, Wide<T>* sums) {
+// Its sums for the slab are in registers, which cannot be indexed. So it adds a pixel to every
+// depth that the warp's batch touches, most with weight 0: that costs less than shared memory.
+template <class T, Source kSource>
+__global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
+    sum_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling, int warps,
+              Wide<T>* sums) {
   using A = Wide<T>;
   __shared__ Transposer<A> transposers[kSumWarps];
-  const int lane = threadIdx.x % kWarp;
-  const uint32_t warp = thread_index() / kWarp;
+  const int lane = threadIdx.x % kWarp, warp = thread_index() / kWarp;
   if (warp >= warps) return;
-  uint32_t item = warp;
-  const int part = take_digit(item, p.row_quads), row = take_digit(item, p.rows);
-  const int slab = take_digit(item, tiling.slabs);
-  const int tile_x = take_digit(item, tiling.x.tiles_per_cell),
-            cell_x = take_digit(item, p.x.nodes);
-  const int tile_y = take_digit(item, tiling.y.tiles_per_cell),
-            cell_y = take_digit(item, p.y.nodes);
-  const int left = tiling.x.begin(cell_x) + tile_x * tiling.x.tile;
-  const int top = tiling.y.begin(cell_y) + tile_y * tiling.y.tile;
-  const int right = tiling.x.begin(cell_x + 1);
-  const int bottom = lesser(top + tiling.y.tile, tiling.y.begin(cell_y + 1));
-  if (left >= right || top >= bottom) return;
+  int item = warp;
+  const int part = take_digit(item, tiling.by_parts), row = take_digit(item, tiling.by_rows);
+  const int slab = take_digit(item, tiling.by_slabs);
+  const Cuts::Span across = tiling.x.span(take_digit(item, tiling.by_x_tiles));
+  const Cuts::Span down = tiling.y.span(take_digit(item, tiling.by_y_tiles));
+  A* to = sums + int64_t{warp} * 4 * kSums + lane;
+  if (across.begin >= across.end || down.begin >= down.end) {
+    for (int corner = 0; corner < 4; ++corner) to[corner * kSums] = 0;
+    return;
+  }
 
-  const int x = left + lane % tiling.x.tile, lane_y = lane >> tiling.lane_bits;
-  const int y_step = kWarp >> tiling.lane_bits;
-  const int64_t first_pixel = (int64_t{item} * p.height + top + lane_y) * p.width + x;
-  const int64_t stride = int64_t{y_step} * p.width;
-  const T* guide_at = pixel_in<T>(p.guide, first_pixel, 1);
-  const T* input_at = pixel_in<T>(p.input, first_pixel, p.inputs);
-  const T* backprop_at = pixel_in<T>(p.backprop, first_pixel, p.outputs);
-  const int lane_bottom = x < right ? bottom - lane_y : top;
+  // Lanes past the tile's edge read its last pixels again, with weight 0.
+  const int x = across.begin + (lane & (tiling.x.tile - 1));
+  const int lines = down.end - down.begin, line_step = kWarp >> tiling.lane_bits;
+  const int lane_lines = x < across.end ? lines : 0, first_line = lane >> tiling.lane_bits;
+  const Column<T, kSource> column(
+      p, (int64_t{item} * p.height + down.begin) * p.width + lesser(x, across.end - 1), row, part);
+  Pixel<T, kSource> next[kBatch];
+  const auto load = [&](int line) {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      column.load(lesser(line + i * line_step, lines - 1) * p.width, next[i]);
+    }
+  };
 
   Quad<A> totals[2][kSlab] = {};
-  for (int y = top; y < bottom; y += kBatch * y_step) {
-    A guide[kBatch], factor[kBatch];
+  load(first_line);
+  for (int line = first_line; line - first_line < lines; line += kBatch * line_step) {
+    A z[kBatch], upper[kBatch], z_min = kSlab, z_max = -1;
     Quad<A> values[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      guide[i] = 0, factor[i] = 0, values[i] = {};
-      if (y + i * y_step < lane_bottom) {
-        guide[i] = widen(*guide_at);
-        factor[i] = kApply ? widen(backprop_at[row]) : 1;
-        values[i] = kApply ? input_quad(p, input_at, part) : column_quad(p, backprop_at, part);
-      }
-      guide_at += stride, input_at += stride * p.inputs, backprop_at += stride * p.outputs;
+      // fmax sends a NaN guide to depth 0, where its NaN values then show.
+      const A depth = fmin(fmax(position(p.z, widen(next[i].guide)), A(0)), A(p.z.nodes - 1));
+      z[i] = line + i * line_step < lane_lines ? depth - slab * kSlab : 2 * kSlab;
+      z_min = fmin(z_min, z[i]), z_max = fmax(z_max, z[i]);
+      upper[i] = mix_in_cell<A>(p.y, down.begin + line + i * line_step, down.cell);
+      values[i] = next[i].values(p, part);
     }
+    // The branch also keeps these loads after the uses above, so that they need no second
+    // registers.
+    if (line - first_line + kBatch * line_step < lines) load(line + kBatch * line_step);
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const A z = clamp(position(p.z, finite(guide[i])), 0, p.z.nodes - 1) - slab * kSlab;
-      if (tiling.slabs > 1 && __all_sync(kAllLanes, z <= -1 || z >= kSlab)) continue;
-      const A whole = z * 0 + factor[i];  // carries a NaN guide, which the weights drop
-      const A upper = whole * mix_in_cell<A>(p.y, y + i * y_step + lane_y, cell_y);
-      Quad<A> shares[2];
+    for (int depth = 0; depth < kSlab; ++depth) {
+      if (!__any_sync(kAllLanes, z_min < depth + 1 && z_max > depth - 1)) continue;
 #pragma unroll
-      for (int c = 0; c < 4; ++c) {
-        shares[0][c] = values[i][c] * (whole - upper), shares[1][c] = values[i][c] * upper;
-      }
+      for (int i = 0; i < kBatch; ++i) {
+        const A weight = tent_weight(z[i] - depth), above = weight * upper[i],
+                below = weight - above;
 #pragma unroll
-      for (int depth = 0; depth < kSlab; ++depth) {
-        const A weight = tent_weight(z - depth);
-#pragma unroll
-        for (int c = 0; c < 8; ++c) totals[c / 4][depth][c % 4] += weight * shares[c / 4][c % 4];
+        for (int c = 0; c < 4; ++c) {
+          totals[0][depth][c] += below * values[i][c], totals[1][depth][c] += above * values[i][c];
+        }
       }
     }
   }
 
   Transposer<A>& transposer = transposers[threadIdx.x / kWarp];
-  const A mix_x = mix_in_cell<A>(p.x, x, cell_x);
+  transposer.weights[lane] = mix_in_cell<A>(p.x, x, across.cell);
 #pragma unroll
   for (int upper_y = 0; upper_y < 2; ++upper_y) {
     transposer.put(totals[upper_y]);
     A to_left = 0, to_right = 0;
-#pragma unroll 8
+#pragma unroll
     for (int from = 0; from < kWarp; ++from) {
-      const A sum = transposer.get(from), mix = __shfl_sync(kAllLanes, mix_x, from);
-      to_left += sum - sum * mix, to_right += sum * mix;
+      const A sum = transposer.get(from), right = sum * transposer.weights[from];
+      to_left += sum - right, to_right += right;
     }
-    A* to = sums + (int64_t{warp} * 4 + 2 * upper_y) * kSums + lane;
-    to[0] = to_left, to[kSums] = to_right;
+    to[2 * upper_y * kSums] = to_left, to[(2 * upper_y + 1) * kSums] = to_right;
   }
 }
 
 // A block adds up one slab and quad of one node column, from the tiles of the four cells around it.
-// Its warps share those tiles out, and a lane has one depth and channel.
+// Its warps share out the rows of tiles, and a lane has one depth and channel.
 template <class T>
 __global__ void add_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling,
                           const Wide<T>* sums) {
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
-  uint32_t grid = blockIdx.x;
-  const int quad = take_digit(grid, p.quads()), slab = take_digit(grid, tiling.slabs);
-  const int node_x = take_digit(grid, p.x.nodes), node_y = take_digit(grid, p.y.nodes);
-  const int64_t x_stride = tiling.slabs * p.quads() * 4 * kSums;
-  const int64_t y_stride = x_stride * p.x.nodes * tiling.x.tiles_per_cell;
+  int grid = blockIdx.x;
+  const int part = take_digit(grid, tiling.by_parts), row = take_digit(grid, tiling.by_rows);
+  const int slab = take_digit(grid, tiling.by_slabs), quad = row * p.row_quads + part;
+  const int node_x = take_digit(grid, tiling.by_x_nodes),
+            node_y = take_digit(grid, tiling.by_y_nodes);
+  const int64_t stride = tiling.slabs * p.quads() * 4 * kSums;
+  const Cuts &x = tiling.x, &y = tiling.y;
+  sums += (slab * p.quads() + quad) * 4 * kSums + lane;
 
   double total = 0;
   const int64_t end = p.grid_index ? p.batch : grid + 1;
   for (int64_t item = p.grid_index ? 0 : grid; item < end; ++item) {
     if (p.grid_of(item) != grid) continue;
-#pragma unroll
-    for (int corner = 0; corner < 4; ++corner) {
-      const int cell_y = node_y - corner / 2, cell_x = node_x - corner % 2;
-      if (cell_y < 0 || cell_x < 0) continue;
-      const Wide<T>* cell = sums +
-                            (item * p.y.nodes + cell_y) * tiling.y.tiles_per_cell * y_stride +
-                            cell_x * tiling.x.tiles_per_cell * x_stride +
-                            ((slab * p.quads() + quad) * 4 + corner) * kSums + lane;
-      const int across = tiling.x.tiles_in(cell_x), tiles = across * tiling.y.tiles_in(cell_y);
-#pragma unroll 2
-      for (int tile = warp; tile < tiles; tile += warps) {
-        total += cell[tile / across * y_stride + tile % across * x_stride];
+    for (int ty = y.first_tile(node_y - 1) + warp; ty < y.first_tile(node_y + 1); ty += warps) {
+      const Wide<T>* line = sums + (item * y.tiles() + ty) * x.tiles() * stride +
+                            (ty < y.first_tile(node_y)) * 2 * kSums;
+#pragma unroll 8
+      for (int tx = x.first_tile(node_x - 1); tx < x.first_tile(node_x + 1); ++tx) {
+        total += line[tx * stride + (tx < x.first_tile(node_x)) * kSums];
       }
     }
   }
@@ -148,7 +208,7 @@ __global__ void add_tiles(const __grid_constant__ Problem p, const __grid_consta
   if (warp > 0 || depth >= p.z.nodes) return;
   for (int other = 1; other < warps; ++other) total += totals[other * kWarp + lane];
   const int64_t column = (int64_t{grid} * p.y.nodes + node_y) * p.x.nodes + node_x;
-  store_sum<T>(p, column * p.z.nodes + depth, quad, lane % 4, total);
+  store_sum<T>(p, column * p.z.nodes + depth, row, 4 * part + lane % 4, total);
 }
 
 }  // namespace
@@ -156,16 +216,18 @@ __global__ void add_tiles(const __grid_constant__ Problem p, const __grid_consta
 void splat_tiles(const Problem& p, const CudaBuffers& buffers, Stream stream) {
   const Tiling& tiling = buffers.tiling;
   const int64_t warps = tiling.warps(p);
-  require(warps <= INT32_MAX, "the image has too many tiles for one GPU launch; split the batch");
+  require(warps <= INT32_MAX - kSumWarps,
+          "the image has too many tiles for one GPU launch; split the batch");
   // The quads of a tile read the same pixels, so they belong in one block.
   const int block_warps = p.quads() % 3 == 0 ? 3 : kSumWarps;
-  const int64_t cell_tiles = int64_t{tiling.x.tiles_per_cell} * tiling.y.tiles_per_cell;
-  const int adders = clamp(cell_tiles / 6, 1, 16) * kWarp;
-  visit_float(p.dtype, [&](auto tag) {
-    using T = decltype(tag);
+  const int adders = lesser(2 * tiling.y.tiles_per_cell - 1, 16) * kWarp;
+  visit_float(p.dtype, [&]<class T>(T) {
     auto* sums = reinterpret_cast<Wide<T>*>(buffers.sums);
-    launch(p.apply ? sum_tiles<T, true> : sum_tiles<T, false>,
-           {ceil_div(warps, block_warps), block_warps * kWarp}, stream, p, tiling, warps, sums);
+    const auto kernel = p.rgb()                          ? sum_tiles<T, Source::rgb>
+                        : !p.apply && p.columns % 4 == 0 ? sum_tiles<T, Source::whole_quads>
+                                                         : sum_tiles<T, Source::any>;
+    launch(kernel, {ceil_div(warps, block_warps), block_warps * kWarp}, stream, p, tiling, warps,
+           sums);
     launch(add_tiles<T>,
            {p.grids * p.y.nodes * p.x.nodes * tiling.slabs * p.quads(), adders,
             adders * int{sizeof(double)}},

@@ -13,6 +13,7 @@ inline constexpr int kSumWarps = 4;
 template <class A>
 struct Transposer {
   Quad<A> sums[kWarp][kSums / 4 + 1];  // padded against bank conflicts
+  A weights[kWarp];
 
   __device__ __forceinline__ void put(const Quad<A> (&mine)[kSums / 4]) {
     __syncwarp();
@@ -27,13 +28,12 @@ struct Transposer {
   }
 };
 
-// Stores lane `lane` of quad `quad` of a node, unless that is padding.
+// Stores one entry of a node's matrix, unless that is padding.
 template <class T>
-__device__ __forceinline__ void store_sum(const Problem& p, int64_t node, int quad, int lane,
+__device__ __forceinline__ void store_sum(const Problem& p, int64_t node, int row, int column,
                                           double sum) {
-  const int column = quad % p.row_quads * 4 + lane;
   if (column >= p.columns) return;
-  static_cast<T*>(p.grid_grad)[node * p.channels + quad / p.row_quads * p.columns + column] =
+  static_cast<T*>(p.grid_grad)[node * p.channels + row * p.columns + column] =
       convert<T>(static_cast<Wide<T>>(sum));
 }
 

@@ -9,20 +9,22 @@ namespace fastops::bilateral {
 
 struct RunShape {
   int pixels;
-  Divisor<int> by_width, by_height, by_line_quads, by_row_quads, by_units;
+  // In quads. Neighbours along x are half the banks apart, since one warp often reads both.
+  int x_stride;
+  int64_t table_quads;
+  Divisor<int> by_width, by_height, by_x_nodes, by_node_quads, by_row_quads, by_units;
 
   RunShape(const Problem& p, int pixels)
       : pixels(pixels),
+        x_stride(round_up(p.z.nodes * p.quads() + 4, 8) - 4),
+        table_quads(p.nodes_under(pixels) * x_stride),
         by_width(p.width),
         by_height(p.height),
-        by_line_quads(p.x.nodes * p.z.nodes * p.quads()),
+        by_x_nodes(p.x.nodes),
+        by_node_quads(p.z.nodes * p.quads()),
         by_row_quads(p.row_quads),
         by_units(output_units(p)) {}
 };
-
-inline int64_t table_bytes(const Problem& p, int pixels) {
-  return p.nodes_under(pixels) * p.z.nodes * p.quads() * 4 * wide_size_of(p.dtype);
-}
 
 // Reads the four corners that remain after the blend in y.
 template <class A>
@@ -30,6 +32,14 @@ struct TableSampler {
   const Quad<A>* node;
   int x_step, z_step, row_quads;
   Tent<A> x, z;
+
+  // The same as the dot product with the sample, in two thirds of the arithmetic.
+  __device__ __forceinline__ A product(int row, int part, const Quad<A>& input) const {
+    const Quad<A>* at = node + row * row_quads + part;
+    const auto corner = [&](int step) { return dot(Quad<A>(at[step]), input); };
+    return z.blend(x.blend(corner(0), corner(x_step)),
+                   x.blend(corner(z_step), corner(x_step + z_step)));
+  }
 
   __device__ __forceinline__ Sample<A> sample(int row, int part) const {
     const Quad<A>* at = node + row * row_quads + part;
@@ -75,14 +85,14 @@ struct Run {
   __device__ __forceinline__ void blend() const {
     int line_node;
     const int last_node = across(count - 1, line_node).high;
-    const int node_quads = p.z.nodes * p.quads(), grid_row = p.x.nodes * p.z.nodes * p.channels;
+    const int node_quads = shape.by_node_quads.value, grid_row = p.x.nodes * p.z.nodes * p.channels;
     const int64_t first_item = p.by_height.quotient(first_line);
     const int first_y = first_line - first_item * p.height;
-#pragma unroll 2
+#pragma unroll 4
     for (int i = threadIdx.x; i < (line_node + last_node + 1) * node_quads; i += blockDim.x) {
-      const int from_start = first_node * node_quads + i;
-      const int line = shape.by_line_quads.quotient(from_start);
-      const int quad = from_start - line * shape.by_line_quads.value;
+      const int node = shape.by_node_quads.quotient(i), within = i - node * node_quads;
+      const int line = shape.by_x_nodes.quotient(first_node + node);
+      const int quad = (first_node + node - line * p.x.nodes) * node_quads + within;
       const int row = shape.by_row_quads.quotient(quad), part = quad - row * p.row_quads;
       const int item = shape.by_height.quotient(first_y + line);
       const Tent<A> y = tent(p.y, A(first_y + line - item * p.height));
@@ -95,7 +105,7 @@ struct Run {
 #pragma unroll
         for (int j = 0; j < 4; ++j) blended[j] = y.blend(lower[j], upper[j]);
       }
-      table[i] = blended;
+      table[node * shape.x_stride + within] = blended;
     }
   }
 
@@ -104,8 +114,8 @@ struct Run {
                                                      int row_quads) const {
     int line_node;
     const Tent<A> x = across(i, line_node), z = tent(p.z, finite(guide));
-    return {table + ((line_node + x.low) * p.z.nodes + z.low) * quads,
-            (x.high - x.low) * p.z.nodes * quads,
+    return {table + (line_node + x.low) * shape.x_stride + z.low * quads,
+            (x.high - x.low) * shape.x_stride,
             (z.high - z.low) * quads,
             row_quads,
             x,

@@ -14,8 +14,12 @@ void check(const Indices& indices, const Rule& rule, const Threads& threads) {
   int64_t first = indices.size;
   std::mutex mutex;
   parallel_ranges(threads, indices.size, 1 << 16, [&](int64_t at, int64_t end) {
-    while (at < end && !rule.broken_at(indices, at)) ++at;
-    if (at == end) return;
+    const Rule local_rule = rule;
+    const Indices local = indices;
+    bool broken = false;
+    for (int64_t i = at; i < end; ++i) broken |= local_rule.broken_at(local, i);
+    if (!broken) return;
+    while (!rule.broken_at(indices, at)) ++at;
     std::lock_guard lock(mutex);
     first = lesser(first, at);
   });

@@ -9,11 +9,17 @@ namespace fastops {
 // Threads stride over the tensor and stop at their first find, so bad input costs few atomics.
 template <class Rule>
 __global__ void find_first_broken(Indices indices, Rule rule, Report* first) {
-  for (int64_t at = thread_index(); at < indices.size; at += int64_t{gridDim.x} * blockDim.x) {
-    if (rule.broken_at(indices, at)) {
-      atomicMin(first, static_cast<Report>(at));
-      return;
+  const int64_t stride = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t start = thread_index(); start < indices.size; start += 4 * stride) {
+    Report found = ~Report{0};
+#pragma unroll
+    for (int i = 3; i >= 0; --i) {
+      const int64_t at = lesser(start + i * stride, indices.size - 1);
+      if (rule.broken_at(indices, at)) found = at;
     }
+    if (found == ~Report{0}) continue;
+    atomicMin(first, found);
+    return;
   }
 }
 
@@ -30,7 +36,7 @@ template <class Rule>
 void check(const Indices& indices, const Rule& rule, Report* report, Stream stream) {
   if (indices.size == 0) return;
   fill_bytes(report, 0xff, sizeof(Report), stream);
-  launch(find_first_broken<Rule>, grid_for(lesser(indices.size, 1 << 22)), stream, indices, rule,
+  launch(find_first_broken<Rule>, grid_for(lesser(indices.size, 1 << 20)), stream, indices, rule,
          report);
   const Report first = fetch(report, stream);
   if (first == ~Report{0}) return;

@@ -31,7 +31,7 @@ struct Butterflies {
     sweeps(to, count, greater(low, kCacheBits), high);
   }
 
-  // to[i][c] = sum over k of matrix[k][i] * from[k][c], for `run` columns c.
+  // to[i][c] = sum over k of H[i][k] * from[k][c], for `run` columns c.
   static void multiply(const A* matrix, int order, const A* from, A* to, int run) {
     if (run >= 2 * kLanes) return multiply_by<2>(D(), matrix, order, from, to, run);
     multiply_by<1>(hn::CappedTag<A, 4>(), matrix, order, from, to, run);
@@ -125,7 +125,7 @@ struct Butterflies {
   template <int kVectors, class Tag>
   static void multiply_by(Tag d, const A* matrix, int order, const A* from, A* to, int run) {
     constexpr int lanes = hn::MaxLanes(Tag());
-    const int padded = round_up(order, 4);
+
     for (int column = 0; column < run; column += kVectors * lanes) {
       for (int first = 0; first < order; first += 4) {
         hn::Vec<Tag> sums[4 * kVectors];
@@ -135,7 +135,8 @@ struct Butterflies {
           FASTOPS_UNROLL
           for (int j = 0; j < 4 * kVectors; ++j) {
             const auto x = hn::LoadU(d, from + k * run + column + j % kVectors * lanes);
-            sums[j] = hn::MulAdd(hn::Set(d, matrix[k * padded + first + j / kVectors]), x, sums[j]);
+            sums[j] =
+                hn::MulAdd(hn::Set(d, matrix[first * order + 4 * k + j / kVectors]), x, sums[j]);
           }
         }
         FASTOPS_UNROLL

@@ -59,7 +59,7 @@ void run_tile(const Pass& pass, const Tile& tile, const A* matrix, A* buffer) {
   }
 
   const int high = pass.column_bits + pass.bits;
-  Butterflies<A>::run(source, work, padded, pass.column_bits, high, pass.scale);
+  Butterflies<A>::run(source, work, padded, pass.column_bits, high, pass.scale.as<A>());
   for (int i = 0; pass.order && i < tile.limit; i += pass.order << high) {
     Butterflies<A>::multiply(matrix, pass.order, work + i, result + i, 1 << high);
   }

@@ -4,18 +4,17 @@
 //
 // Which bits a pass transforms is a run-time mask, so one kernel serves every size up to its tile,
 // with as many rows in a tile as fit.
-#include "hadamard/cuda/tile.cuh"
+#include <bit>
+
+#include "hadamard/cuda/product.cuh"
 #include "hadamard/ops.h"
 
 namespace fastops::hadamard {
 namespace {
 
-// Spreads the eight groups of a warp over all banks, and keeps runs of four together.
-__device__ __forceinline__ int swizzle(int position) { return position ^ (position >> 5 & 0x1c); }
-
 // Transforms the bits of the register number that `mask` has.
 template <class A>
-__device__ __forceinline__ void butterflies(A (&held)[kHeld], int mask) {
+__device__ __forceinline__ void stages(A (&held)[kHeld], int mask) {
 #pragma unroll
   for (int step = 1; step < kHeld; step *= 2) {
     if (!(mask & step)) continue;
@@ -26,6 +25,18 @@ __device__ __forceinline__ void butterflies(A (&held)[kHeld], int mask) {
       held[r + step] = held[r] - held[r + step];
       held[r] = sum;
     }
+  }
+}
+
+// A stage that may be skipped costs half as much again in register moves. So the masks of
+// contiguous rows, which are kMask less some of its top bits, get code of their own.
+template <int kMask, class A>
+__device__ __forceinline__ void butterflies(A (&held)[kHeld], int mask) {
+  if (mask % kHeld == kMask) return stages(held, kMask);
+  if constexpr (kMask == 0) {
+    stages(held, mask);
+  } else {
+    butterflies<kMask - int(std::bit_floor<unsigned>(kMask))>(held, mask);
   }
 }
 
@@ -40,19 +51,21 @@ __device__ __forceinline__ void transform_in_warps(const Pass& pass, const Tile&
   const int mask = bit_mask(pass);
   A held[kHeld];
   load_tile(pass, tile, start + 4 * lane, held);
-  butterflies(held, (mask & 3) | (mask >> 5 & 0x1c));
+  butterflies<kHeld - 1>(held, (mask & 3) | (mask >> 5 & 0x1c));
 #pragma unroll
   for (int g = 0; g < kHeld / 4; ++g) {
     const Pack<A, 4> values{held[4 * g], held[4 * g + 1], held[4 * g + 2], held[4 * g + 3]};
-    store_pack(shared + start + 128 * g + 4 * (lane ^ g), values);
+    store_pack(shared + 128 * g + (swizzle(start + 4 * lane) ^ swizzle(128 * g) % 32), values);
   }
   if (mask & 0x7c) {
     __syncwarp();
-    A* mine = shared + start + lane / 4 * 128 + lane % 4;
-    const auto slot = [&](int r) -> A& { return mine[r / 8 * 32 + 4 * (r % 8 ^ lane / 4)]; };
+    const int mine = swizzle(start + lane / 4 * 128 + lane % 4);
+    const auto slot = [&](int r) -> A& {
+      return shared[r / 8 * 32 + (mine ^ swizzle(4 * r) % 32)];
+    };
 #pragma unroll
     for (int r = 0; r < kHeld; ++r) held[r] = slot(r);
-    butterflies(held, mask >> 2);
+    butterflies<kHeld - 1>(held, mask >> 2);
 #pragma unroll
     for (int r = 0; r < kHeld; ++r) slot(r) = held[r];
   }
@@ -70,7 +83,7 @@ __global__ void __launch_bounds__(1 << (kTileBits - 5), (1 << (17 - kTileBits)) 
   transform_in_warps(pass, tile, shared);
 
   const int first = threadIdx.x * kVector;
-  const auto position = [&](int g) { return first + (g << kStrideBits); };
+
   A held[kHeld];
 #pragma unroll
   for (int g = 0; g < kHeld / kVector; ++g) {
@@ -78,45 +91,19 @@ __global__ void __launch_bounds__(1 << (kTileBits - 5), (1 << (17 - kTileBits)) 
 #pragma unroll
     for (int i = 0; i < kVector; ++i) held[g * kVector + i] = values[i];
   }
-  butterflies(held, bit_mask(pass) >> kWarpTileBits << (kWarpTileBits - kStrideBits + kVectorBits));
-  const int64_t start = tile.offset(first);
-  store_tile<kVector>(pass, tile, held, position,
-                      [&](int g) { return start + tile.offset(g << kStrideBits); });
+  constexpr int kShift = kWarpTileBits - kStrideBits + kVectorBits;
+  butterflies<kHeld - (1 << kShift)>(held, bit_mask(pass) >> kWarpTileBits << kShift);
+  store_tile<kVector>(
+      pass, tile, held, first, [](int g) { return g << kStrideBits; }, [](int) { return true; });
 }
 
-// A thread multiplies four rows of the base matrix by two groups of four columns.
 template <class A>
 __global__ void __launch_bounds__(sizeof(A) == 4 ? 1024 : 256)
-    base_kernel(const __grid_constant__ Pass pass, const A* __restrict__ matrix, int groups,
-                Divisor<int> by_pairs) {
+    base_kernel(const __grid_constant__ Pass pass, const __grid_constant__ Product<A> product) {
   const Tile tile(pass, blockIdx.x);
   A* shared = shared_memory<A>();
   transform_in_warps(pass, tile, shared);
-
-  const int order = pass.order, padded = round_up(order, 4), pairs = by_pairs.value;
-  const int run_bits = pass.column_bits + pass.bits, run = 1 << run_bits;
-  const auto start_of = [&](int group) {
-    return ((4 * group >> run_bits) * order << run_bits) + (4 * group & (run - 1));
-  };
-  for (int item = threadIdx.x; item < pairs * padded / 4; item += blockDim.x) {
-    const int row = 4 * by_pairs.quotient(item), pair = by_pairs.remainder(item);
-    const bool second = pair + pairs < groups;
-    const int left = start_of(pair), right = second ? start_of(pair + pairs) : left;
-    A held[kHeld] = {};
-#pragma unroll 4
-    for (int k = 0; k < order; ++k) {
-      const auto signs = load_pack<4>(matrix + k * padded + row);
-      const Pack<A, 4> x[] = {load_pack<4>(shared + swizzle(left + k * run)),
-                              load_pack<4>(shared + swizzle(right + k * run))};
-#pragma unroll
-      for (int r = 0; r < kHeld; ++r) held[r] += signs[r / 4 % 4] * x[r / 16][r % 4];
-    }
-    const auto position = [&](int g) {
-      const bool exists = row + g % 4 < order && (g < 4 || second);
-      return exists ? (g < 4 ? left : right) + (row + g % 4) * run : tile.limit;
-    };
-    store_tile<4>(pass, tile, held, position, [&](int g) { return tile.offset(position(g)); });
-  }
+  product.run(pass, tile, shared);
 }
 
 // The matrix travels as kernel arguments, since a copy from the host's heap would wait.
@@ -159,8 +146,7 @@ void run_passes(const Problem& p, const Buffers& buffers, Stream stream) {
     const int size = round_up(pass.tile_size(), 1 << kWarpTileBits);
     const Grid grid{pass.tiles(), size / kHeld, size * int{sizeof(A)}};
     if (pass.order) {
-      const int groups = pass.tile_size() / (4 * pass.order);
-      launch(base_kernel<A>, grid, stream, pass, matrix, groups, Divisor<int>(ceil_div(groups, 2)));
+      launch(base_kernel<A>, grid, stream, pass, Product<A>(pass, matrix));
     } else {
       launch(sylvester_kernel_for<A>(size), grid, stream, pass);
     }

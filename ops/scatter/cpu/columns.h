@@ -45,6 +45,14 @@ HWY_INLINE void for_vectors(const A* values, int count, Body body) {
   if (at < count) body(at, hn::LoadN(d, values + at, count - at));
 }
 
+// In place. `values` is aligned, and has room for a whole last vector.
+template <class A>
+HWY_INLINE void exponentiate(A* values, int count) {
+  for_vectors(values, count, [&](int at, auto x) HWY_ATTR {
+    hn::Store(exp_nonpositive(x), hn::ScalableTag<A>(), values + at);
+  });
+}
+
 template <class Policy>
 class Columns {
   using A = typename Policy::Value;

@@ -1,5 +1,5 @@
 // How the CPU kernels cut up a reduction, and the scratch that they need. Tasks depend on shapes
-// alone, so results repeat on any thread count.
+// and the number of threads alone, so results repeat.
 #pragma once
 
 #include "core/cpu/parallel.h"
@@ -27,13 +27,14 @@ inline constexpr int kBlockColumns = 256;
 struct CpuBuffers {
   StandIns stand_ins;
   CountingSort sort;
-  int64_t parts;   // of the rows
+  int64_t parts;   // of the rows; narrow rows use at most one for each thread
   int64_t blocks;  // of the columns, over all copies
   int64_t block_columns;
   char* partials;  // wide: two for each task and column; narrow: tables
 
   CpuBuffers(Arena& arena, const Call&, const Problem& p)
-      : stand_ins(arena, p, false), sort(arena, p.layout, p.wide() && !p.grouping) {
+      : stand_ins(arena, p, p.wide() && !p.grouping),
+        sort(arena, p.layout, p.wide() && !p.grouping) {
     const Layout& l = p.layout;
     blocks = l.copies * ceil_div(l.width, kBlockColumns);
     block_columns = lesser(l.width, kBlockColumns);

@@ -1,5 +1,6 @@
 // Narrow rows cost less than sorting them would. A task folds its share into a table of its own,
 // and the tables are merged in order. Sums here are long and sequential, so they are in float64.
+#include "scatter/cpu/columns.h"
 #include "scatter/cpu/passes.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -8,22 +9,79 @@ namespace {
 
 constexpr int kRowsAhead = 24;
 
-template <class A, class Policy>
+// A Partial for policies that ignore counts. Smaller cells keep more of a table in the caches.
+template <class Policy>
+struct Uncounted {
+  typename Policy::State states[1];
+  static constexpr uint32_t count = 1;
+
+  static Uncounted empty() { return {{Policy::empty()}}; }
+  HWY_INLINE void append(const Uncounted& later) {
+    states[0] = Policy::merge(states[0], 1, later.states[0], 1);
+  }
+  HWY_INLINE void fold(const Problem& p, const Pack<typename Policy::Value, 1>& values,
+                       uint32_t row) {
+    append({{Policy::of(p, values[0], row)}});
+  }
+};
+
+template <class A, class Policy, class Cell>
 struct Tables {
   using Value = typename Policy::Value;
-  using Cell = Partial<Policy, 1>;
+
   static_assert(sizeof(Cell) <= kPartialBytes);
+
+  // Calls `body(row, its cell)` for the rows that are not padding.
+  template <class Index, class Body>
+  static HWY_INLINE void for_cells(const Index* index, int64_t keys, int64_t begin, int64_t end,
+                                   int64_t last, Cell* table, Body body) {
+    for (int64_t row = begin; row < end; ++row) {
+      const uint64_t ahead = index[lesser(row + kRowsAhead, last)];
+      __builtin_prefetch(table + lesser<uint64_t>(ahead, keys));
+      if (const int64_t key = index[row]; in_range(key, keys)) body(row, table[key]);
+    }
+  }
 
   // The common case, kept tight: a vector of scalars.
   template <class T, class Index>
   static void fold_scalars(const Problem& problem, const T* src, const Index* index, int64_t begin,
                            int64_t end, Cell* table) {
     const Problem p = problem;  // so that stores cannot alias it
-    const int64_t keys = p.layout.keys;
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t ahead = index[lesser(row + kRowsAhead, end - 1)];
-      if (in_range(ahead, keys)) __builtin_prefetch(table + ahead);
-      if (in_range(index[row], keys)) table[index[row]].fold(p, {Value(widen(src[row]))}, row);
+    const auto for_rows = [&](int64_t first, int64_t past, auto body) HWY_ATTR {
+      for_cells(index, p.layout.keys, first, past, end - 1, table, body);
+    };
+    if constexpr (kHasLogSum<Policy>) {
+      // The maxima first, so that the exponentials no longer depend on each other and fill vectors.
+      for_rows(begin, end, [&](int64_t row, Cell& cell) HWY_ATTR {
+        cell.states[0].value = greater<Value>(cell.states[0].value, widen(src[row]));
+      });
+      HWY_ALIGN A powers[kBlockColumns] = {};
+      for (int64_t first = begin; first < end; first += kBlockColumns) {
+        const int64_t past = lesser(first + kBlockColumns, end);
+        for_rows(first, past, [&](int64_t row, Cell& cell) HWY_ATTR {
+          // Equal infinities count as equal, and the clamp needs no branch for them.
+          constexpr A kLargest = std::numeric_limits<A>::max();
+          const A value = widen(src[row]), top = cell.states[0].value;
+          powers[row - first] = clamp(value, -kLargest, kLargest) - clamp(top, -kLargest, kLargest);
+        });
+        exponentiate(powers, past - first);
+        for_rows(first, past, [&](int64_t row, Cell& cell) HWY_ATTR {
+          cell.states[0].extra += powers[row - first];
+        });
+      }
+    } else if constexpr (kHasArg<Policy>) {
+      for_rows(begin, end, [&](int64_t row, Cell& cell) HWY_ATTR {
+        // Which row wins is random, so a branch here would be mispredicted.
+        const auto state = Policy::of(p, widen(src[row]), row);
+        typename Policy::State loser;
+        typename Policy::State* targets[] = {&loser, cell.states};
+        *targets[Policy::beats(state, cell.states[0]) | (cell.count == 0)] = state;
+        cell.count = 1;
+      });
+    } else {
+      for_rows(begin, end, [&](int64_t row, Cell& cell) HWY_ATTR {
+        cell.fold(p, {Value(widen(src[row]))}, row);
+      });
     }
   }
 
@@ -73,6 +131,7 @@ struct Tables {
   static void run(const Problem& p, const CpuBuffers& b, const Threads& threads) {
     const int64_t rows = p.layout.rows, keys = p.layout.keys, size = keys * p.layout.width;
     Cell* tables = reinterpret_cast<Cell*>(b.partials);
+    const int64_t parts = lesser(b.parts, threads.count);
     if (b.parts == 1) {
       const int64_t copies = p.layout.copies,
                     tasks = clamp(copies * (rows + keys) >> 14, 1, copies);
@@ -85,12 +144,11 @@ struct Tables {
       });
     }
     for (int64_t copy = 0; copy < p.layout.copies; ++copy) {
-      parallel_for(threads, b.parts, [&](int64_t part, int) HWY_ATTR {
-        fold(p, copy, share(rows, part, b.parts), share(rows, part + 1, b.parts),
-             tables + part * size);
+      parallel_for(threads, parts, [&](int64_t part, int) HWY_ATTR {
+        fold(p, copy, share(rows, part, parts), share(rows, part + 1, parts), tables + part * size);
       });
       parallel_ranges(threads, keys, 1 << 13, [&](int64_t begin, int64_t end) HWY_ATTR {
-        emit(p, copy, begin, end, tables, b.parts);
+        emit(p, copy, begin, end, tables, parts);
       });
     }
   }
@@ -102,7 +160,16 @@ void reduce_tables(const Problem& p, const CpuBuffers& b, const Threads& threads
   visit_wide(p.dtype, [&](auto tag) {
     using A = decltype(tag);
     visit_policy<A, std::conditional_t<std::is_integral_v<A>, A, double>>(
-        p.reduce, [&](auto policy) { Tables<A, decltype(policy)>::run(p, b, threads); });
+        p.reduce, [&](auto policy) {
+          using Policy = decltype(policy);
+          using Value = typename Policy::Value;
+          if constexpr (!kHasArg<Policy> && !std::is_same_v<Policy, Deviation<Value>>) {
+            if (p.reduce != Reduce::mean)
+              return Tables<A, Policy, Uncounted<Policy>>::run(p, b, threads);
+          }
+          if constexpr (!kHasLogSum<Policy> && !std::is_same_v<Policy, Product<Value>>)
+            Tables<A, Policy, Partial<Policy, 1>>::run(p, b, threads);
+        });
   });
 }
 

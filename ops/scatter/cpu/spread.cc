@@ -20,20 +20,38 @@ class Spreader {
     size_ += size;
     if (from < 0) {
       std::fill_n(results, size, padding_);
-    } else if (size == 1 && !p_.is_softmax && !p_.arg) {
-      *results = p_.reduced.get<A>(from);
+
     } else {
       compute(row, from, to, size, results);
     }
   }
 
+  // Rows of one element that are contiguous in both tensors, from `to` and `from` on.
+  void add_scalars(int64_t first, int64_t past, int64_t from, int64_t to) {
+    flush();
+    visit_stored<A>(p_.reduced.dtype, [&](auto tag) HWY_ATTR {
+      const auto* values = p_.reduced.as<decltype(tag)>() + from;
+      for (int64_t row = first; row < past; row += kBlockColumns) {
+        start_ = to + row, size_ = lesser(past - row, kBlockColumns);
+        const A* src = p_.is_softmax ? read_run(p_.src, start_, size_, buffer_) : nullptr;
+        for (int i = 0, size = size_; i < size; ++i) {
+          const int64_t key = p_.index[row + i];
+          if (!in_range(key, p_.layout.keys)) {
+            results_[i] = padding_;
+          } else if (src) {
+            results_[i] = src[i] - widen(values[key]) - p_.log_sums.as<A>()[from + key];
+          } else {
+            results_[i] = !p_.arg || p_.arg[from + key] == row + i ? widen(values[key]) : 0;
+          }
+        }
+        flush();
+      }
+    });
+  }
+
   void flush() {
     if constexpr (std::is_floating_point_v<A>) {
-      if (p_.is_softmax && !p_.log) {
-        for_vectors(results_, size_, [&](int at, auto x) HWY_ATTR {
-          hn::Store(exp_nonpositive(x), hn::ScalableTag<A>(), results_ + at);
-        });
-      }
+      if (p_.is_softmax && !p_.log) exponentiate(results_, size_);
     }
     write_run(p_.spread, start_, size_, results_);
     size_ = 0;
@@ -82,6 +100,11 @@ void spread_rows(const Problem& problem, int64_t begin, int64_t end) {
     const int64_t copy = begin / layout.rows, first = begin % layout.rows;
     const int64_t last = lesser(layout.rows, first + end - begin) - 1;
     const int64_t in_rows = layout.row_copy(copy), in_keys = layout.key_copy(copy);
+    begin += last + 1 - first;
+    if (layout.flat && layout.width == 1) {
+      spreader.add_scalars(first, last + 1, in_keys, in_rows);
+      continue;
+    }
     for (int64_t row = first; row <= last; ++row) {
       const uint32_t key = p.key_of(row),
                      ahead = p.wide() ? p.key_of(lesser(row + 8, last)) : kNone;
@@ -93,7 +116,6 @@ void spread_rows(const Problem& problem, int64_t begin, int64_t end) {
                      lesser(layout.width - column, kBlockColumns));
       }
     }
-    begin += last + 1 - first;
   }
   spreader.flush();
 }

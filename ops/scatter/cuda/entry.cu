@@ -14,14 +14,15 @@ Problem run_reduction(const Call& call, Stream stream) {
   Arena arena(call.scratch);
   const CudaBuffers buffers(arena, call, p);
   check_indices(p, buffers.report, stream);
+  buffers.stand_ins.complete(p);
+  if (buffers.sorts) group(p, buffers.sorter, stream);
+  if (!buffers.atomic || p.reduce == Reduce::mean)
+    fill_bytes(p.counts, 0, p.layout.keys * sizeof(uint32_t), stream);
+  if (!p.reduced) return p;
   if (buffers.atomic) {
-    if (p.reduced) sum_atomically(p, stream);
+    reduce_atomically(p, buffers.cells, stream);
     return p;
   }
-  buffers.stand_ins.complete(p);
-  if (buffers.sorts) p.grouping = group(p, buffers.sorter, stream);
-  fill_bytes(p.counts, 0, p.layout.keys * sizeof(uint32_t), stream);
-  if (!p.reduced) return p;
   visit_teams(p.dtype, buffers.tiling.teams, [&](auto tag, auto vector) {
     reduce_grouped<decltype(tag), decltype(vector)::value>(p, buffers, stream);
   });

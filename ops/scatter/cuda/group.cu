@@ -1,4 +1,6 @@
-// Groups rows by key on the GPU. A thread takes one row, one segment, or a few positions.
+// Groups rows by key on the GPU. A thread takes a few rows, one segment, or a few positions.
+#include <utility>
+
 #include "core/cuda/check.cuh"
 #include "scatter/cuda/plan.h"
 #include "scatter/ops.h"
@@ -7,16 +9,28 @@
 namespace fastops::scatter {
 namespace {
 
-constexpr int kPositionsPerThread = 8;
+constexpr int kRowsPerThread = 4, kPositionsPerThread = 8;
 
-// Padding gets the key `padding`. `positions` may be null.
+// Padding gets the key `padding`. `positions` may be null, and gets the `sources` if there are any.
 __global__ void find_keys(const __grid_constant__ Problem p, uint32_t padding, uint32_t* keys,
-                          uint32_t* positions) {
-  const int64_t row = thread_index();
-  if (row >= p.layout.rows) return;
-  keys[row] = lesser(p.key_of(row), padding);
-  if (positions) positions[row] = row;
+                          uint32_t* positions, Indices sources) {
+  const int64_t first = int64_t{blockIdx.x} * kBlock * kRowsPerThread + threadIdx.x;
+  int64_t segments[kRowsPerThread], payloads[kRowsPerThread];
+#pragma unroll
+  for (int i = 0; i < kRowsPerThread; ++i) {
+    const int64_t row = lesser(first + i * kBlock, p.layout.rows - 1);
+    segments[i] = p.index[row], payloads[i] = sources ? sources[row] : row;
+  }
+#pragma unroll
+  for (int i = 0; i < kRowsPerThread; ++i) {
+    const int64_t row = first + i * kBlock;
+    if (row >= p.layout.rows) return;
+    keys[row] = lesser(p.layout.key(row, segments[i]), padding);
+    if (positions) positions[row] = lesser<uint64_t>(payloads[i], kNone);
+  }
 }
+
+Grid key_grid(const Problem& p) { return grid_for(ceil_div(p.layout.rows, kRowsPerThread)); }
 
 __global__ void find_offsets(Indices ascending, int64_t count, int64_t* offsets) {
   const int64_t key = thread_index();
@@ -31,15 +45,17 @@ __global__ void expand_offsets(Indices offsets, int64_t length, int64_t* checked
 
 }  // namespace
 
-Grouping group(const Problem& p, const Sorter& sorter, Stream stream) {
-  launch(find_keys, grid_for(p.layout.rows), stream, p, p.layout.keys, sorter.keys,
-         sorter.positions);
+void group(Problem& p, const Sorter& sorter, Stream stream) {
+  // Where the number of an edge plays no part, the sort carries its source, and saves a look-up.
+  const bool by_source = !p.weights && !p.arg && p.src_rows <= kMaxRows;
+  const Indices sources = by_source ? std::exchange(p.source, {}) : Indices();
+  launch(find_keys, key_grid(p), stream, p, p.layout.keys, sorter.keys, sorter.positions, sources);
   sorter.sort(p.layout.keys, p.keys_out, p.order_out, stream);
-  return {p.keys_out, p.order_out};
+  p.grouping = {p.keys_out, p.order_out};
 }
 
 void segments_cuda(const Call& call, Stream stream) {
-  const Problem p(call);
+  Problem p(call);
   const bool sorted = call.flag("sorted");
   Arena arena(call.scratch);
   const CudaSegmentsBuffers buffers(arena, call, p);
@@ -47,10 +63,10 @@ void segments_cuda(const Call& call, Stream stream) {
       [&](const Indices& indices, auto rule) { check(indices, rule, buffers.report, stream); });
   if (p.validate && sorted) check(p.index, SortedRule{}, buffers.report, stream);
 
-  const Grid rows = grid_for(p.layout.rows);
-  launch(find_keys, rows, stream, p, kNone, call.write<uint32_t>("checked_index"), nullptr);
+  const Grid rows = key_grid(p);
+  launch(find_keys, rows, stream, p, kNone, call.write<uint32_t>("checked_index"), nullptr, {});
   if (sorted) {
-    launch(find_keys, rows, stream, p, kNone, p.keys_out, nullptr);
+    launch(find_keys, rows, stream, p, kNone, p.keys_out, nullptr, {});
   } else {
     group(p, buffers.sorter, stream);
   }

@@ -31,13 +31,19 @@ struct Teams {
 
 // A block reduces a tile of the sorted rows, and each of its teams a chunk of that.
 struct Tiling {
-  static constexpr int kBatch = 8;  // rows that a thread loads before it folds them
+  static constexpr int kLeastChunk = 8;
+  static constexpr int kScalarChunk = 16;
   Teams teams;
-  int chunk = kBatch;
+  bool scalars;  // a vector whose index is sorted
+  int chunk;
   int64_t tiles;
 
   // Long chunks leave less to merge, but there must be enough blocks to fill the GPU.
-  explicit Tiling(const Problem& p) : teams(p) {
+  explicit Tiling(const Problem& p)
+      : teams(p),
+        scalars(p.layout.flat && p.layout.width * p.layout.copies == 1 && !p.has_source &&
+                p.grouping && !p.grouping.order),
+        chunk(scalars ? kScalarChunk : kLeastChunk) {
     while (rows() < 1024 && p.layout.rows * teams.slices() > 2048 * rows()) chunk *= 2;
     tiles = ceil_div(p.layout.rows, rows());
   }
@@ -54,12 +60,16 @@ struct CudaBuffers {
   StandIns stand_ins;
   Sorter sorter;
   uint32_t* head_keys;
-  char* partials;  // a head and a tail for each block and lane
+  uint64_t* cells;  // what the atomics work on
+  char* partials;   // a head and a tail for each block and lane
 
-  // Atomics win only on narrow rows, and their sums do not repeat.
+  // Atomics win only on narrow rows, and their sums do not repeat. An extreme and its row must
+  // share 64 bits.
   static bool suits_atomics(const Call& call, const Problem& p) {
-    return p.reduce == Reduce::sum && (p.dtype == DType::f32 || p.dtype == DType::f64) &&
-           !p.wide() && !p.grouping && !call.has("source") && !call.deterministic &&
+    const bool sum = (p.reduce == Reduce::sum || p.reduce == Reduce::mean) && !call.deterministic;
+    const bool extreme =
+        (p.reduce == Reduce::min || p.reduce == Reduce::max) && p.dtype != DType::f64;
+    return (sum || extreme) && is_float(p.dtype) && !p.wide() && !p.grouping && !p.has_source &&
            p.reduced_elements() <= kMaxKeys;
   }
 
@@ -72,6 +82,7 @@ struct CudaBuffers {
         sorter(arena, sorts ? p.layout.rows : 0) {
     const Teams& teams = tiling.teams;
     const int64_t blocks = atomic ? 0 : times(tiling.tiles, teams.slices());
+    cells = arena.take<uint64_t>(atomic ? p.reduced_elements() : 0);
     head_keys = arena.take<uint32_t>(blocks);
     partials = arena.take<char>(2 * blocks * teams.lanes() * partial_bytes(teams.vector));
   }
@@ -85,12 +96,12 @@ struct CudaSegmentsBuffers {
       : report(arena.take<Report>(1)), sorter(arena, call.flag("sorted") ? 0 : p.layout.rows) {}
 };
 
-// Fills `order_out` and `keys_out`, with padding last.
-Grouping group(const Problem& p, const Sorter& sorter, Stream stream);
+// Fills `order_out` and `keys_out`, with padding last, and makes them the problem's grouping.
+void group(Problem& p, const Sorter& sorter, Stream stream);
 // Defined in reduce.cuh, and compiled in two files so that they build in parallel.
 template <class A, int kVector>
 void reduce_grouped(const Problem& p, const CudaBuffers& buffers, Stream stream);
-void sum_atomically(const Problem& p, Stream stream);
+void reduce_atomically(const Problem& p, uint64_t* cells, Stream stream);
 // Gives each row its key's entry: a gather, or the second half of a softmax.
 void spread(const Problem& p, Stream stream);
 

@@ -12,6 +12,17 @@ struct Place {
   int team, lane;
   bool active;
 
+  // For a vector of scalars.
+  __device__ __forceinline__ Place()
+      : tile(blockIdx.x),
+        slice(0),
+        column(0),
+        in_rows(0),
+        in_keys(0),
+        team(threadIdx.x),
+        lane(0),
+        active(true) {}
+
   __device__ __forceinline__ Place(const Layout& layout, const Teams& teams)
       : tile(teams.by_slices.quotient(blockIdx.x)),
         slice(blockIdx.x - tile * teams.slices()),
@@ -31,14 +42,14 @@ __device__ __forceinline__ void load_rows(const Array& from, int64_t shift,
                                           const int64_t (&offsets)[kCount],
                                           Pack<A, kVector> (&values)[kCount]) {
   visit_stored<A>(from.dtype, [&](auto tag) {
-    Pack<decltype(tag), kVector> raw[kCount] = {};
+    Raw<decltype(tag), kVector> raw[kCount] = {};
     const auto* start = from.as<decltype(tag)>() + shift;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (offsets[i] >= 0) raw[i] = load_pack<kVector>(start + offsets[i]);
+      if (offsets[i] >= 0) raw[i] = load_raw<kVector>(start + offsets[i]);
     }
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = convert_pack<A>(raw[i]);
+    for (int i = 0; i < kCount; ++i) values[i] = raw[i].wide();
   });
 }
 

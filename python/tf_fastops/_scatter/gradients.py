@@ -32,11 +32,11 @@ class _Along(NamedTuple):
         return self.gather(tf.ones_like(per_segment), arg) > 0
 
 
-def _grouped(op: tf.Operation, inputs: Named, name: str) -> Index:
+def _grouped(op: tf.Operation, inputs: Named) -> Index:
     """The index with the grouping that the op was given, or else the one that it made."""
     if inputs["keys"] is not None:
-        return Index(inputs[name], inputs["order"], inputs["keys"])
-    return Index(inputs[name], op.outputs[-2], op.outputs[-1])
+        return Index(inputs["index"], inputs["order"], inputs["keys"])
+    return Index(inputs["index"], op.outputs[-2], op.outputs[-1])
 
 
 def _per_element(grad: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
@@ -80,7 +80,7 @@ def _deviation(op: tf.Operation, along: _Along, src: tf.Tensor, grad: tf.Tensor)
 @gradient_of("FastopsScatter", f"src index num_segments initial? {_GROUPING}")
 def _scatter(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Named:
     reduce, axis = attributes(op, "reduce", "axis").values()
-    along = _Along(_grouped(op, inputs, "index"), inputs["num_segments"], axis)
+    along = _Along(_grouped(op, inputs), inputs["num_segments"], axis)
     src, initial = inputs["src"], inputs["initial"]
     arg, count = op.outputs[1:3]
     if reduce == "sum":
@@ -100,7 +100,7 @@ def _scatter(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Named
 
 @gradient_of("FastopsScatterSoftmax", f"src index num_segments {_GROUPING}")
 def _softmax(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Named:
-    along = _Along(_grouped(op, inputs, "index"), inputs["num_segments"], op.get_attr("axis"))
+    along = _Along(_grouped(op, inputs), inputs["num_segments"], op.get_attr("axis"))
     output, outer = widen(op.outputs[0]), widen(grad)
     if op.get_attr("log"):
         sums = along.reduce(outer)
@@ -181,7 +181,8 @@ def _gather_scatter(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -
         grad = _per_element(grad, op.outputs[2])
     values, weights = inputs["values"], inputs["weights"]
     source = Index(inputs["source"], inputs["source_order"], inputs["source_keys"])
-    gradients = {"values": _send(grad, _grouped(op, inputs, "target"), source, values, weights)}
+    target = Index(inputs["target"], inputs["order"], inputs["keys"])
+    gradients = {"values": _send(grad, target, source, values, weights)}
     if weights is not None and needed(op, 4):
         gradients["weights"] = _weights_gradient(inputs, grad)
     return gradients

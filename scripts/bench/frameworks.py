@@ -1,0 +1,72 @@
+"""Times a workload through TensorFlow, and its peers. Each result is compared before it is timed."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import in_tensorflow, peers
+from .harness import Arrays
+from .workloads import Workload
+
+BUDGET_SECONDS = {True: 0.1, False: 1.5}  # for each figure, on the GPU and on the CPU
+
+
+def _microseconds(job: Callable[[], Any], wait: Callable[[], Any] | None) -> float:
+    """The median wall time of a call. On a GPU, calls are queued five at a time."""
+    calls, times = 5 if wait else 1, []
+    deadline = time.perf_counter() + BUDGET_SECONDS[bool(wait)]
+    while len(times) < 3 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        for _ in range(calls):
+            job()
+        if wait:
+            wait()
+        times.append((time.perf_counter() - start) / calls)
+    return 1e6 * statistics.median(times)
+
+
+def _compare(name: str, results: list[Any], expected: list[tf.Tensor]) -> None:
+    """By the norm, since libraries may take either slope at a kink, and round 16 bits often."""
+    for actual, wanted in zip(results, expected, strict=True):
+        a, b = (tf.cast(tensor, tf.float32) for tensor in (actual, wanted))
+        error = float(tf.norm(a - b) / tf.norm(b))
+        if not error < (0.03 if wanted.dtype.size == 2 else 0.005):
+            raise RuntimeError(f"{name} differs from tf-fastops by {error:.2g}")
+
+
+def measure(workload: Workload, data: Arrays, gpu: bool) -> dict[str, Any]:
+    case = workload.case
+    wait = tf.test.experimental.sync_devices if gpu else None
+    row: dict[str, Any] = {"peers": {}}
+    with tf.device("/GPU:0" if gpu else "/CPU:0"):
+        tensors = in_tensorflow.tensors_for(case, data)
+        ours = in_tensorflow.as_function(in_tensorflow.ours, case)
+        if gpu:
+            tf.config.experimental.reset_memory_stats("GPU:0")
+            before = tf.config.experimental.get_memory_info("GPU:0")["current"]
+        expected = ours(tensors)
+        if gpu:
+            row["peak_bytes"] = tf.config.experimental.get_memory_info("GPU:0")["peak"] - before
+
+        for name, xla in (("TF ops", False), ("TF + XLA", True)) if workload.with_peers else ():
+            composed = in_tensorflow.as_function(in_tensorflow.composed, case, xla)
+            _compare(name, composed(tensors), expected)
+            row["peers"][name] = _microseconds(lambda: composed(tensors), wait)  # noqa: B023
+        row["tensorflow"] = _microseconds(lambda: ours(tensors), wait)
+
+        others = (peers.on_gpu if gpu else peers.on_cpu)(case, data) if workload.with_peers else ()
+        for name, job in others:
+            if gpu:
+                import torch
+
+                _compare(name, [tensor.float().cpu().numpy() for tensor in job()], expected)
+                row["peers"][name] = _microseconds(job, torch.cuda.synchronize)
+                torch.cuda.empty_cache()
+            else:
+                _compare(name, [np.asarray(array) for array in job()], expected)
+                row["peers"][name] = _microseconds(job, None)
+    return row

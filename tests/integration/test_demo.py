@@ -1,0 +1,41 @@
+import re
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+
+from tf_fastops._cli import main
+
+
+def test_reaches_its_quality(capsys, tmp_path):
+    main(["demo", "--output", str(tmp_path / "demo.png")])
+    printed = capsys.readouterr().out
+    grid, hadamard, scatter = map(float, re.findall(r"([\d.]+) dB in", printed))
+    assert grid >= 39 and hadamard > 24 and scatter > 18
+    assert "CPU target: " in printed and cv2.imread(str(tmp_path / "demo.png")).std() > 20
+
+
+def test_own_photograph_of_odd_size(capsys, tmp_path):
+    cv2.imwrite(
+        str(tmp_path / "grey.PNG"), skimage.data.camera()[:67, :101].astype(np.uint16) * 257
+    )
+    main(["demo", str(tmp_path / "grey.PNG"), "--output", str(tmp_path / "out.png")])
+    assert "101×67" in capsys.readouterr().out and (tmp_path / "out.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("photo", "output", "message"),
+    [
+        ("none.png", "out.png", "none.png is not a file"),
+        ("text.png", "out.png", "text.png is not a readable"),
+        ("photo.png", "photo.png", "the photograph itself"),
+        ("photo.png", "none/out.png", "no folder"),
+    ],
+)
+def test_bad_paths(capsys, tmp_path, photo, output, message):
+    (tmp_path / "text.png").write_text("not a picture")
+    cv2.imwrite(str(tmp_path / "photo.png"), skimage.data.camera())
+    with pytest.raises(SystemExit):
+        main(["demo", str(tmp_path / photo), "--output", str(tmp_path / output)])
+    assert message in capsys.readouterr().err
