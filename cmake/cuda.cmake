@@ -33,4 +33,6 @@ endif()
 
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)
+# Not CMAKE_CUDA_STANDARD, which CMake 3.25.1 silently lowers to 17.
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>")
 string(REPLACE ";" " " cuda_architectures "${CMAKE_CUDA_ARCHITECTURES}")

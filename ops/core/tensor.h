@@ -11,10 +11,10 @@
 
 namespace fastops {
 
-enum class DType { f16, bf16, f32, f64, i32, i64, u32 };
+enum class DType { f16, bf16, f32, f64, i32, i64, u32, u16 };
 
 constexpr int size_of(DType dtype) {
-  if (dtype == DType::f16 || dtype == DType::bf16) return 2;
+  if (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u16) return 2;
   return dtype == DType::f64 || dtype == DType::i64 ? 8 : 4;
 }
 

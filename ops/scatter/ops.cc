@@ -43,9 +43,11 @@ std::vector<OpDescription> ops() {
   const Arguments edges{{"source", "Tsource"}, {"target", "Tindex"}};
   const Arguments grouping = grouping_of("");
   const Arguments output{{"output", "T"}};
-  const Arguments grouped{{"grouped_order", "uint32"}, {"grouped_keys", "uint32"}};
+  // An op that has a gradient returns each uint32 as a pair of uint16: a tape makes zeros like
+  // every output, and TensorFlow cannot fill a uint32 tensor on a GPU.
+  const Arguments grouped{{"grouped_order", "uint16"}, {"grouped_keys", "uint16"}};
   // `arg` is empty unless the reduction is min or max, and `count` unless it is mean or std.
-  const Arguments reduced = output + Arguments{{"arg", "int64"}, {"count", "uint32"}};
+  const Arguments reduced = output + Arguments{{"arg", "int64"}, {"count", "uint16"}};
   return {
       {.name = "FastopsScatter",
        .inputs = Arguments{{"src", "T"}, index, segments, {"initial", "T", Argument::optional}} +
@@ -96,8 +98,10 @@ std::vector<OpDescription> ops() {
        .cuda = FASTOPS_CUDA_ENTRY(edge_dot_cuda)},
       {.name = "FastopsSegments",
        .inputs = {index, segments},
-       .outputs =
-           Arguments{{"checked_index", "uint32"}} + grouped + Arguments{{"offsets", "int64"}},
+       .outputs = {{"checked_index", "uint32"},
+                   {"grouped_order", "uint32"},
+                   {"grouped_keys", "uint32"},
+                   {"offsets", "int64"}},
        .attributes = {kIndexTypes, kSizeTypes, "sorted: bool = false", kValidate},
        .infer = infer_segments,
        .scratch_bytes = scratch_of<CpuSegmentsBuffers, CudaSegmentsBuffers>,

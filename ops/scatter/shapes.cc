@@ -75,6 +75,11 @@ Lineup line_up(const Call& call, const char* data_name, const char* index_name, 
   return lineup;
 }
 
+Shape in_pairs(Shape shape) {
+  if (shape.ranked) shape.dims.push_back(2);
+  return shape;
+}
+
 // An op that sorts wide rows returns its grouping, so that the gradient need not sort again.
 Shapes with_grouping(const Call& call, const Lineup& lineup, Shapes shapes) {
   const int64_t given = call.has("keys") ? call.shape("keys")[0] : 0;
@@ -84,7 +89,7 @@ Shapes with_grouping(const Call& call, const Lineup& lineup, Shapes shapes) {
   } else if (known(given) && known(lineup.width)) {
     rows = lineup.rows;
   }
-  shapes["grouped_order"] = shapes["grouped_keys"] = {rows};
+  shapes["grouped_order"] = shapes["grouped_keys"] = in_pairs({rows});
   return shapes;
 }
 
@@ -95,7 +100,7 @@ Shapes reduction_shapes(const Call& call, const Lineup& lineup) {
   return with_grouping(call, lineup,
                        {{"output", lineup.per_key},
                         {"arg", extreme ? lineup.per_key : Shape{0}},
-                        {"count", counted ? lineup.counts : Shape{0}}});
+                        {"count", in_pairs(counted ? lineup.counts : Shape{0})}});
 }
 
 }  // namespace

@@ -82,6 +82,8 @@ DType from_tf(tf::DataType type) {
       return DType::i32;
     case tf::DT_INT64:
       return DType::i64;
+    case tf::DT_UINT16:
+      return DType::u16;
     case tf::DT_UINT32:
       return DType::u32;
     default:

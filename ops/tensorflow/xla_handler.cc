@@ -26,6 +26,8 @@ DType from_xla(ffi::DataType type) {
       return DType::i32;
     case ffi::DataType::S64:
       return DType::i64;
+    case ffi::DataType::U16:
+      return DType::u16;
     default:
       return DType::u32;
   }

@@ -16,7 +16,8 @@ def read_pixels(path: str | os.PathLike[str]) -> np.ndarray:
         raise ValueError(f"{path} is not a file")
     # Not imread, which fails on rotated TIFFs and fills a cut-off JPEG with grey.
     content = np.fromfile(path, np.uint8)
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
+    # Not IMREAD_COLOR_RGB, with which some OpenCV versions leave a 16-bit TIFF unread.
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
     pixels = cv2.imdecode(content, flags) if content.size else None
     if pixels is None:
         raise ValueError(f"{path} is not a readable JPEG, PNG or TIFF image")
@@ -24,7 +25,7 @@ def read_pixels(path: str | os.PathLike[str]) -> np.ndarray:
         with tifffile.TiffFile(path) as file:
             if file.pages.first.axes.startswith("S"):  # OpenCV scrambles these without a word
                 raise ValueError(f"{path} stores its channels apart; save it as interleaved")
-    return pixels
+    return np.ascontiguousarray(pixels[..., ::-1])
 
 
 def to_unit(pixels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 add_library(harness MODULE harness.cu)
 set_target_properties(harness PROPERTIES
-  OUTPUT_NAME tf_fastops_harness CUDA_STANDARD 20 BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+  OUTPUT_NAME tf_fastops_harness BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 target_include_directories(harness PRIVATE "${PROJECT_SOURCE_DIR}/ops")
 target_link_libraries(harness PRIVATE kernels)

@@ -61,7 +61,7 @@ class Bilateral:
 
     def data(self) -> Arrays:
         channels = self.outputs * (1 + (self.inputs or 0))
-        luma = _photograph(*self.pixels[1:]) @ np.float32([0.299, 0.587, 0.114])
+        luma = _photograph(*self.pixels[1:]) @ np.array([0.299, 0.587, 0.114], np.float32)
         guide = noise(self.pixels, np.float32, 1) + 0.5 if self.guide == "noise" else luma
         arrays = {
             "grid": noise((self.pixels[0], *self.nodes, channels), self.dtype, 2),

@@ -1,4 +1,4 @@
-"""Times a workload through TensorFlow, and its peers. Each result is compared before it is timed."""
+"""Times a workload through TensorFlow, and its peers. Results are compared first."""
 
 import statistics
 import time
@@ -16,17 +16,19 @@ BUDGET_SECONDS = {True: 0.1, False: 1.5}  # for each figure, on the GPU and on t
 
 
 def _microseconds(job: Callable[[], Any], wait: Callable[[], Any] | None) -> float:
-    """The median wall time of a call. On a GPU, calls are queued five at a time."""
-    calls, times = 5 if wait else 1, []
+    """The median wall time of a call. On a GPU, calls are queued: 20 at a time if short."""
+    calls = 1
+    times: list[float] = []
     deadline = time.perf_counter() + BUDGET_SECONDS[bool(wait)]
-    while len(times) < 3 or time.perf_counter() < deadline:
+    while len(times) < 4 or time.perf_counter() < deadline:
         start = time.perf_counter()
         for _ in range(calls):
             job()
         if wait:
             wait()
         times.append((time.perf_counter() - start) / calls)
-    return 1e6 * statistics.median(times)
+        calls = 1 if not wait else 20 if times[-1] < 0.005 else 3
+    return 1e6 * statistics.median(times[1:])
 
 
 def _compare(name: str, results: list[Any], expected: list[tf.Tensor]) -> None:

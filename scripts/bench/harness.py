@@ -15,7 +15,16 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 # In the order of DType in ops/core/tensor.h.
-DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.int32, np.int64, np.uint32]
+DTYPES = [
+    np.float16,
+    ml_dtypes.bfloat16,
+    np.float32,
+    np.float64,
+    np.int32,
+    np.int64,
+    np.uint32,
+    np.uint16,
+]
 
 
 @dataclass
@@ -91,7 +100,8 @@ def run(call: Call, gpu: bool, repeats: int = 0) -> Outcome:
 
     microseconds, scratch = ctypes.c_double(), ctypes.c_int64()
     _checked("run", op, gpu, repeats, ctypes.byref(microseconds), ctypes.byref(scratch))
-    return Outcome(outputs, microseconds.value, scratch.value)
+    words = {n: a.view(np.uint32)[..., 0] for n, a in outputs.items() if a.dtype == np.uint16}
+    return Outcome(outputs | words, microseconds.value, scratch.value)
 
 
 def difference(actual: np.ndarray, expected: np.ndarray) -> float:

@@ -32,13 +32,18 @@ def _bilateral() -> Iterator[Call]:
         ((1, 6, 7), (20, 25, 3), 3, 9),
         ((2, 45, 77), (4, 4, 8), None, 12),
         ((1, 37, 41), (3, 2, 6), None, 5),
+        ((1, 20, 21), (2, 2, 2), 0, 5),
+        ((2, 20, 20), (2, 2, 2), 3, 0),
+        ((2, 20, 20), (2, 2, 2), None, 0),
+        ((2, 0, 4), (2, 2, 2), 3, 3),
+        ((2, 3, 0), (2, 2, 2), 3, 3),
     ]
     variants = itertools.product(shapes, ["", "coords", "grid_index"], [False, True])
     for number, ((pixels, nodes, inputs, outputs), extra, align) in enumerate(variants):
         dtype = FLOATS[(number + number // 4) % 4]
         grid = _values(dtype, pixels[0], *nodes, outputs * (1 + (inputs or 0)))
         data = {"grid": grid, "guide": _values(dtype, *pixels)}
-        data["guide"].flat[:2] = np.inf, -np.inf
+        data["guide"].flat[:2] = [np.inf, -np.inf][: data["guide"].size]
         data |= {} if inputs is None else {"input": _values(dtype, *pixels, inputs)}
         data |= {"coords": _values(dtype, *pixels, 2)} if extra == "coords" else {}
         data |= {extra: np.array([0, 9, -1][: pixels[0]])} if extra == "grid_index" else {}
@@ -64,7 +69,9 @@ def _index(*shape: int) -> np.ndarray:
 
 
 def _scatter() -> Iterator[Call]:
+    layouts: list[tuple[tuple[int, ...], tuple[int, ...], int]]
     layouts = [((9000,), (9000,), 0), ((3000, 3), (3000,), 0), ((2500, 64), (2500,), 0)]
+    layouts += [((0, 9), (0,), 0), ((0,), (0,), 0), ((5, 0), (5,), 0), ((0, 5), (5,), 1)]
     layouts += [((200, 301), (200,), 0), ((2, 3, 60, 2, 3, 8), (2, 1, 60, 1, 3), 2)]
     for (shape, index_shape, axis), dtype in itertools.product(layouts, DTYPES[1:5]):
         data = {"src": _values(dtype, *shape), "index": _index(*index_shape)}
@@ -80,12 +87,12 @@ def _scatter() -> Iterator[Call]:
         yield Call("FastopsGather", values, options)
         yield Call("FastopsGather", values | grouping | {"arg": best["arg"]}, options)
     for shape, dtype in itertools.product([(2, 1), (3, 20)], FLOATS[1:]):
-        values, ends = _values(dtype, 7, *shape), {"source": _index(3000), "target": _index(3000)}
-        data = {"values": values, **ends, "weights": _values(dtype, 3000, shape[0])}
+        nodes, ends = _values(dtype, 7, *shape), {"source": _index(3000), "target": _index(3000)}
+        data = {"values": nodes, **ends, "weights": _values(dtype, 3000, shape[0])}
         for reduce in ("mean", "max"):
             options = {"num_segments": 8, "reduce": reduce, "validate": False}
             yield Call("FastopsGatherScatter", data, options)
-        yield Call("FastopsEdgeDot", {"left": values, "right": values, **ends}, {"per_head": True})
+        yield Call("FastopsEdgeDot", {"left": nodes, "right": nodes, **ends}, {"per_head": True})
     for is_sorted in (False, True):
         index = np.sort(_index(5000) % 9 - 1)[:: 1 if is_sorted else -1].copy()
         yield Call("FastopsSegments", {"index": index}, {"num_segments": 9, "sorted": is_sorted})

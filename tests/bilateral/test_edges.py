@@ -174,3 +174,14 @@ def test_hdrnet_graph_loads(device):
     sliced, to_grid, output, to_image = run(*map(tf.constant, (GRID, GUIDE, IMAGE)))
     assert np.allclose(sliced, 1) and np.allclose(output, 4) and np.allclose(to_image, 12)
     assert np.isclose(np.sum(to_grid), 20 * 12)
+
+
+@pytest.mark.slow
+def test_over_two_billion_elements(device):
+    side = 27000
+    image, guide = tf.ones([1, side, side, 3], tf.bfloat16), tf.zeros([1, side, side], tf.bfloat16)
+    grid = tf.ones([1, 2, 2, 2, 12], tf.bfloat16)
+    assert (fo.bilateral_slice_apply(grid, guide, image)[0, -1].numpy() == 4).all()
+    to_grid, _, to_image = OPS.bilateral_slice_apply_grad(grid, guide, image, image)
+    assert (to_image[0, -1].numpy() == 3).all()
+    np.testing.assert_allclose(to_grid[0, :, :, 0].numpy().astype(float), side**2 / 4, rtol=2**-8)

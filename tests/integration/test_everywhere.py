@@ -1,8 +1,5 @@
 """What holds for every op."""
 
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from integration.processes import run_python
 from support import rejected
 
 GRID = np.random.default_rng(0).normal(size=(1, 2, 2, 4, 3)).tolist()
@@ -84,20 +82,15 @@ def test_build_info():
     assert (info["cuda"] is None) == (info["cuda_architectures"] == [])
 
 
-def python(*arguments, **environment):
-    return subprocess.run(
-        [sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True
-    )
-
-
 @pytest.mark.parametrize("target", ["sse2", "avx2"])
-def test_other_cpu_targets(target):
+def test_other_cpu_targets(target, monkeypatch):
     if ["sse2", "avx2", "avx512"].index(fo.build_info()["cpu_target"]) <= (target == "avx2"):
         pytest.skip("the rest of the suite covers this target, or the CPU lacks it")
     files = sorted(map(str, Path(__file__).parents[1].glob("*/test_values.py")))
     chosen = "cpu and (float16 or float64) and not coords"
-    done = python("-m", "pytest", "-qx", "-k", chosen, *files, TF_FASTOPS_CPU_TARGET=target)
-    assert done.returncode == 0, done.stdout
+    monkeypatch.setenv("TF_FASTOPS_CPU_TARGET", target)
+    code = "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))"
+    assert " passed" in run_python(code, "-qx", "-k", chosen, *files)
 
 
 def test_late_import_and_second_copy(tmp_path):
@@ -109,5 +102,4 @@ import tf_fastops as fo
 tf.load_op_library(shutil.copy(fo.library_path(), {str(tmp_path)!r}))
 print(tf.function(fo.hadamard_transform, jit_compile=True)(tf.ones(2)).numpy().tolist())
 """
-    done = python("-c", script)
-    assert done.stdout.strip() == "[2.0, 0.0]", done.stderr
+    assert run_python(script).strip() == "[2.0, 0.0]"

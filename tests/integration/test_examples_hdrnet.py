@@ -121,6 +121,14 @@ def test_photographs_as_cameras_and_editors_save_them(tmp_path):
         np.testing.assert_allclose(read_photo(path), pixels[..., [0, 0, 0]] / 255, atol=1e-6)
 
 
+def test_sixteen_bit_colour(tmp_path):
+    deep = photo() * np.uint16(256) + 3
+    tifffile.imwrite(tmp_path / "deep.tif", deep)
+    cv2.imwrite(str(tmp_path / "deep.png"), deep[..., ::-1])
+    for name in ("deep.tif", "deep.png"):
+        np.testing.assert_array_equal(read_pixels(tmp_path / name), deep)
+
+
 def test_photographs_that_would_be_misread_are_refused(tmp_path):
     Image.fromarray(photo()).save(cut := tmp_path / "cut.jpg")
     cut.write_bytes(cut.read_bytes()[:-200])

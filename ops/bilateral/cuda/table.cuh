@@ -85,7 +85,7 @@ struct Run {
   __device__ __forceinline__ void blend() const {
     int line_node;
     const int last_node = across(count - 1, line_node).high;
-    const int node_quads = shape.by_node_quads.value, grid_row = p.x.nodes * p.z.nodes * p.channels;
+    const int node_quads = p.z.nodes * p.quads(), grid_row = p.x.nodes * p.z.nodes * p.channels;
     const int64_t first_item = p.by_height.quotient(first_line);
     const int first_y = first_line - first_item * p.height;
 #pragma unroll 4

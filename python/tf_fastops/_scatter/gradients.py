@@ -32,16 +32,21 @@ class _Along(NamedTuple):
         return self.gather(tf.ones_like(per_segment), arg) > 0
 
 
+def _words(pairs: tf.Tensor) -> tf.Tensor:
+    """Ops return their counts and groupings as pairs of uint16."""
+    return tf.bitcast(pairs, tf.uint32)
+
+
 def _grouped(op: tf.Operation, inputs: Named) -> Index:
     """The index with the grouping that the op was given, or else the one that it made."""
     if inputs["keys"] is not None:
         return Index(inputs["index"], inputs["order"], inputs["keys"])
-    return Index(inputs["index"], op.outputs[-2], op.outputs[-1])
+    return Index(inputs["index"], _words(op.outputs[-2]), _words(op.outputs[-1]))
 
 
 def _per_element(grad: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     wide = widen(grad)
-    return tf.cast(wide / tf.maximum(tf.cast(count, wide.dtype), 1), grad.dtype)
+    return tf.cast(wide / tf.maximum(tf.cast(_words(count), wide.dtype), 1), grad.dtype)
 
 
 def _product(along: _Along, src: tf.Tensor, initial: tf.Tensor | None, grad: tf.Tensor) -> Named:
@@ -71,7 +76,7 @@ def _product(along: _Along, src: tf.Tensor, initial: tf.Tensor | None, grad: tf.
 def _deviation(op: tf.Operation, along: _Along, src: tf.Tensor, grad: tf.Tensor) -> tf.Tensor:
     x, unbiased = widen(src), op.get_attr("unbiased")
     std = op.outputs[0] if x is src else along.reduce(x, "std", unbiased=unbiased)
-    degrees = tf.cast(op.outputs[2], x.dtype) - int(unbiased)
+    degrees = tf.cast(_words(op.outputs[2]), x.dtype) - int(unbiased)
     factor = along.gather(tf.math.divide_no_nan(widen(grad), std * degrees))
     centred = x - along.gather(along.reduce(x, "mean"))
     return tf.cast(tf.math.multiply_no_nan(centred, factor), src.dtype)
