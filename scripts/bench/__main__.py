@@ -52,6 +52,10 @@ def main() -> None:
         parser.error(f"no workload matches {options.only!r}")
     bandwidth = harness.copy_bandwidth() if gpu else 0
     hardware = f"{gpu}, copy {bandwidth / 1e6:.2f} TB/s" if gpu else _cpu_name()
+    if gpu and not options.kernels:
+        from . import frameworks
+
+        hardware += f", a trivial tf.function {frameworks.call_overhead():.0f} µs"
     print(f"{hardware}\n\n{report.header(bool(gpu))}", flush=True)
 
     rows = []

@@ -40,6 +40,14 @@ def _compare(name: str, results: list[Any], expected: list[tf.Tensor]) -> None:
             raise RuntimeError(f"{name} differs from tf-fastops by {error:.2g}")
 
 
+def call_overhead() -> float:
+    """Microseconds for a `tf.function` that adds two numbers on the GPU."""
+    with tf.device("/GPU:0"):
+        tensors = {"a": tf.ones(1), "b": tf.ones(1)}
+        add = tf.function(lambda t: [t["a"] + t["b"]], autograph=False)
+        return _microseconds(lambda: add(tensors), tf.test.experimental.sync_devices)
+
+
 def measure(workload: Workload, data: Arrays, gpu: bool) -> dict[str, Any]:
     case = workload.case
     wait = tf.test.experimental.sync_devices if gpu else None
@@ -59,6 +67,10 @@ def measure(workload: Workload, data: Arrays, gpu: bool) -> dict[str, Any]:
             _compare(name, composed(tensors), expected)
             row["peers"][name] = _microseconds(lambda: composed(tensors), wait)  # noqa: B023
         row["tensorflow"] = _microseconds(lambda: ours(tensors), wait)
+        if gpu and workload.with_peers:
+            compiled = in_tensorflow.as_function(in_tensorflow.ours, case, xla=True)
+            _compare("its XLA form", compiled(tensors), expected)
+            row["xla"] = _microseconds(lambda: compiled(tensors), wait)
 
         others = (peers.on_gpu if gpu else peers.on_cpu)(case, data) if workload.with_peers else ()
         for name, job in others:

@@ -13,7 +13,16 @@ def _line(*cells: str) -> str:
 
 def header(gpu: bool) -> str:
     titles = (
-        ["floor µs", "kernels µs", "× floor", "target", "in TF µs", "peak MB", "peers µs"]
+        [
+            "floor µs",
+            "kernels µs",
+            "× floor",
+            "target",
+            "in TF µs",
+            "in XLA µs",
+            "peak MB",
+            "peers µs",
+        ]
         if gpu
         else ["in TF ms", "speed-up", "target", "peers ms"]
     )
@@ -44,6 +53,7 @@ def line(row: Row) -> str:
         f"{ratio:.2f}",
         _target(row, ratio <= (row["target"] or 0)),
         f"{row['tensorflow']:,.0f}" if "tensorflow" in row else "",
+        f"{row['xla']:,.0f}" if "xla" in row else "",
         f"{row['peak_bytes'] / 1e6:,.0f}",
         ", ".join(f"{name} {time:,.0f}" for name, time in row.get("peers", {}).items()),
     )
@@ -54,16 +64,17 @@ def chart(rows: list[Row], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     rows = [row for row in rows if row.get("peers")][::-1]
-    figure = Figure((8, 0.27 * len(rows) + 1.4), layout="constrained")
+    figure = Figure((8, 0.27 * len(rows) + 1.6), layout="constrained")
     axes = figure.subplots()
-    timings = [{"tf-fastops": row["tensorflow"], **row["peers"]} for row in rows]
+    own = {"kernels": "tf-fastops, kernels", "tensorflow": "tf-fastops", "xla": "tf-fastops + XLA"}
+    timings = [{own[key]: row[key] for key in own if key in row} | row["peers"] for row in rows]
     names = dict.fromkeys(name for times in timings for name in times)
-    for name, marker in zip(names, "osD^v", strict=False):
+    for name, marker in zip(names, "*oXsD^v", strict=False):
         points = [(times[name], y) for y, times in enumerate(timings) if name in times]
         axes.scatter(*zip(*points, strict=True), label=name, marker=marker, zorder=2)
     axes.set_yticks(range(len(rows)), [row["name"] for row in rows], fontsize=8)
     axes.set(xscale="log", xlabel="µs a call (less is better)")
     axes.set_title(title, fontsize=9)
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=len(names), frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=110)

@@ -17,18 +17,21 @@ struct Butterflies {
   // Tiles are padded to a multiple of this.
   static constexpr int kBlock = kRadix * kLanes;
   static constexpr int kCacheBits = sizeof(A) == 4 ? 12 : 11;  // half of a first-level cache
-  static constexpr int kAhead = 2048 / sizeof(A), kLine = 64 / sizeof(A);
+  static constexpr int kChunk = 1 << kCacheBits, kLine = 64 / sizeof(A);
 
   // Transforms bits [low, high) of the position, and scales. `from` may be `to`.
   static void run(const A* from, A* to, int count, int low, int high, A scale) {
     constexpr int kFirstBits = kLaneBits + kRadixBits;
-    const int chunk = 1 << lesser(greater(high, kFirstBits), kCacheBits);
-    for (int at = 0; at < count; at += chunk) {
-      const int size = lesser(chunk, count - at);
-      first_sweep(from + at, to + at, size, (1 << high) - (1 << low), scale);
-      sweeps(to + at, size, greater(low, kFirstBits), lesser(high, kCacheBits));
+    const int sweep_count =
+        1 + ceil_div(greater(lesser(high, kCacheBits) - greater(low, kFirstBits), 0), kRadixBits);
+    for (int at = 0; at < count; at += kChunk) {
+      const int size = lesser(kChunk, count - at);
+      Lookahead next{from + at + size, to + at + size, sweep_count};
+      first_sweep(from + at, to + at, size, (1 << high) - (1 << low), scale, next);
+      sweeps(to + at, size, greater(low, kFirstBits), lesser(high, kCacheBits), next);
     }
-    sweeps(to, count, greater(low, kCacheBits), high);
+    Idle idle;
+    sweeps(to, count, greater(low, kCacheBits), high, idle);
   }
 
   // to[i][c] = sum over k of H[i][k] * from[k][c], for `run` columns c.
@@ -38,6 +41,22 @@ struct Butterflies {
   }
 
  private:
+  // Fetches the next chunk evenly over all sweeps of this one, so that memory never waits for them.
+  struct Lookahead {
+    const A *from, *to;
+    int sweep_count, owed = 0;
+
+    HWY_INLINE void after(int elements) {
+      for (owed += elements; owed >= kLine * sweep_count; owed -= kLine * sweep_count) {
+        __builtin_prefetch(from, 0, 2), __builtin_prefetch(to, 0, 2);
+        from += kLine, to += kLine;
+      }
+    }
+  };
+  struct Idle {
+    HWY_INLINE void after(int) {}
+  };
+
   template <int kBit>
   static HWY_INLINE V partner(V v) {
     constexpr int kBytes = sizeof(A) << kBit;
@@ -84,14 +103,11 @@ struct Butterflies {
     }
   }
 
-  static HWY_INLINE void first_sweep(const A* from, A* to, int count, int mask, A scale) {
+  static HWY_INLINE void first_sweep(const A* from, A* to, int count, int mask, A scale,
+                                     Lookahead& next) {
     const V factor = hn::Set(D(), scale);
     for (int at = 0; at < count; at += kBlock) {
-      FASTOPS_UNROLL
-      for (int line = 0; line < kBlock; line += kLine) {
-        __builtin_prefetch(from + at + line + kAhead);
-        __builtin_prefetch(to + at + line + kAhead);
-      }
+      next.after(kBlock);
       V v[kRadix];
       FASTOPS_UNROLL
       for (int i = 0; i < kRadix; ++i) v[i] = hn::LoadU(D(), from + at + i * kLanes);
@@ -102,10 +118,11 @@ struct Butterflies {
     }
   }
 
-  template <int kCount>
-  static HWY_INLINE void sweep(A* data, int count, int stride) {
+  template <int kCount, class Next>
+  static HWY_INLINE void sweep(A* data, int count, int stride, Next& next) {
     for (A* group = data; group < data + count; group += kCount * stride) {
       for (A* at = group; at < group + stride; at += kLanes) {
+        next.after(kCount * kLanes);
         V v[kCount];
         FASTOPS_UNROLL
         for (int i = 0; i < kCount; ++i) v[i] = hn::LoadU(D(), at + i * stride);
@@ -116,10 +133,11 @@ struct Butterflies {
     }
   }
 
-  static HWY_INLINE void sweeps(A* data, int count, int low, int high) {
-    for (; low + kRadixBits <= high; low += kRadixBits) sweep<kRadix>(data, count, 1 << low);
-    if (high - low == 2) sweep<4>(data, count, 1 << low);
-    if (high - low == 1) sweep<2>(data, count, 1 << low);
+  template <class Next>
+  static HWY_INLINE void sweeps(A* data, int count, int low, int high, Next& next) {
+    for (; low + kRadixBits <= high; low += kRadixBits) sweep<kRadix>(data, count, 1 << low, next);
+    if (high - low == 2) sweep<4>(data, count, 1 << low, next);
+    if (high - low == 1) sweep<2>(data, count, 1 << low, next);
   }
 
   template <int kVectors, class Tag>
