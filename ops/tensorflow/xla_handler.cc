@@ -46,10 +46,10 @@ Call rebuild(const OpDescription& op, const ffi::RemainingArgs& operands,
              const ffi::RemainingRets& results, const ffi::Dictionary& attributes) {
   Call call;
   const auto copy_attribute = [&](const std::string& name) {
-    if (attributes.contains<int64_t>(name)) {
-      call.attributes[name] = *attributes.get<int64_t>(name);
-    } else if (attributes.contains<std::string_view>(name)) {
-      call.attributes[name] = std::string(*attributes.get<std::string_view>(name));
+    if (auto integer = attributes.get<int64_t>(name); integer.has_value()) {
+      call.attributes[name] = *integer;
+    } else if (auto text = attributes.get<std::string_view>(name); text.has_value()) {
+      call.attributes[name] = std::string(*text);
     }
   };
   const auto present = [&](const Argument& argument) {

@@ -41,7 +41,7 @@ def line(row: Row) -> str:
         return _line(
             row["name"],
             f"{row['tensorflow'] / 1e3:.2f}",
-            f"{ratio:.1f} × {row['against']}",
+            f"{ratio:.3g} × {row['against']}",
             target,
             peers,
         )

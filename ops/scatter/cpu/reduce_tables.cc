@@ -1,5 +1,7 @@
 // Narrow rows cost less than sorting them would. A task folds its share into a table of its own,
 // and the tables are merged in order. Sums here are long and sequential, so they are in float64.
+#include <bit>
+
 #include "scatter/cpu/columns.h"
 #include "scatter/cpu/passes.h"
 
@@ -32,13 +34,41 @@ struct Tables {
   static_assert(sizeof(Cell) <= kPartialBytes);
 
   // Calls `body(row, its cell)` for the rows that are not padding.
-  template <class Index, class Body>
+  template <class Index, class Entry, class Body>
   static HWY_INLINE void for_cells(const Index* index, int64_t keys, int64_t begin, int64_t end,
-                                   int64_t last, Cell* table, Body body) {
+                                   int64_t last, Entry* table, Body body) {
     for (int64_t row = begin; row < end; ++row) {
       const uint64_t ahead = index[lesser(row + kRowsAhead, last)];
       __builtin_prefetch(table + lesser<uint64_t>(ahead, keys));
       if (const int64_t key = index[row]; in_range(key, keys)) body(row, table[key]);
+    }
+  }
+
+  // A float and its row as one integer, so that the winner is a maximum and needs no branch: the
+  // value in order with NaN on top, then the row reversed. These fill the front of the table first.
+  template <class T, class Index>
+  static void fold_extremes(const Problem& p, const T* src, const Index* index, int64_t begin,
+                            int64_t end, Cell* table) {
+    struct [[gnu::packed, gnu::may_alias]] Slot {
+      uint64_t rank;
+    };
+    Slot* slots = reinterpret_cast<Slot*>(table);
+    std::fill_n(slots, p.layout.keys, Slot{0});
+    const float sign = Policy::oriented(p, 1);
+    for_cells(
+        index, p.layout.keys, begin, end, end - 1, slots, [&](int64_t row, Slot& slot) HWY_ATTR {
+          const float value = widen(src[row]) * sign + 0.0f;  // no -0
+          const int32_t bits = std::bit_cast<int32_t>(value);
+          const uint32_t ordered = (bits ^ ((bits >> 31) | INT32_MIN)) | -int32_t{value != value};
+          slot.rank = greater<uint64_t>(slot.rank, uint64_t{ordered} << 32 | ~uint32_t(row));
+        });
+    for (int64_t key = p.layout.keys - 1; key >= 0; --key) {
+      const uint64_t rank = slots[key].rank;
+      const uint32_t row = ~uint32_t(rank), ordered = rank >> 32;
+      const float value = std::bit_cast<float>(ordered >> 31 ? ordered ^ 0x80000000 : ~ordered);
+      table[key] = row == kNone ? Cell::empty()
+                   : value == 0 ? Cell{{Policy::of(p, widen(src[row]), row)}, 1}  // keeps its sign
+                                : Cell{{{value, row}}, 1};
     }
   }
 
@@ -69,15 +99,8 @@ struct Tables {
           cell.states[0].extra += powers[row - first];
         });
       }
-    } else if constexpr (kHasArg<Policy>) {
-      for_rows(begin, end, [&](int64_t row, Cell& cell) HWY_ATTR {
-        // Which row wins is random, so a branch here would be mispredicted.
-        const auto state = Policy::of(p, widen(src[row]), row);
-        typename Policy::State loser;
-        typename Policy::State* targets[] = {&loser, cell.states};
-        *targets[Policy::beats(state, cell.states[0]) | (cell.count == 0)] = state;
-        cell.count = 1;
-      });
+    } else if constexpr (std::is_same_v<Policy, Extreme<float>>) {
+      fold_extremes(p, src, index, begin, end, table);
     } else {
       for_rows(begin, end, [&](int64_t row, Cell& cell) HWY_ATTR {
         cell.fold(p, {Value(widen(src[row]))}, row);
