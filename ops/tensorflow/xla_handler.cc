@@ -1,4 +1,6 @@
 // The run-time half of the XLA adapter: rebuilds the call from XLA's buffers and runs it.
+#include <algorithm>
+
 #include "adapter.h"
 #include "xla/ffi/api/ffi.h"
 #include "xla_call.h"
@@ -76,7 +78,7 @@ Call rebuild(const OpDescription& op, const ffi::RemainingArgs& operands,
 void run(const OpDescription& op, const Call& call, Stream stream) { op.cuda(call, stream); }
 
 void run(const OpDescription& op, const Call& call, ffi::ThreadPool& pool) {
-  op.cpu(call, {static_cast<int>(pool.num_threads()),
+  op.cpu(call, {std::max<int>(pool.num_threads(), 1),
                 [&](std::function<void()> task) { pool.Schedule(std::move(task)); }});
 }
 
