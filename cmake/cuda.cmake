@@ -1,4 +1,31 @@
 # Enables CUDA. The compiler is CUDACXX, else the one from PyPI, else the nvcc on the PATH.
+
+# CMake would report an architecture that cannot be built as a broken compiler.
+function(check_architectures)
+  set(nvcc "${CMAKE_CUDA_COMPILER}")
+  set(wanted "${CMAKE_CUDA_ARCHITECTURES}")
+  if(NOT nvcc)
+    set(nvcc "$ENV{CUDACXX}")
+  endif()
+  if(NOT wanted)
+    set(wanted "$ENV{CUDAARCHS}")
+  endif()
+  execute_process(COMMAND "${nvcc}" --list-gpu-arch OUTPUT_VARIABLE offered RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "${nvcc} does not run as an nvcc (${failed}). Correct CUDACXX, or unset it.")
+  endif()
+  string(REGEX MATCHALL "[0-9]+" offered "${offered}")
+  list(FILTER offered EXCLUDE REGEX "^[0-6].$")
+  string(REGEX MATCHALL "[0-9.]+" wanted "${wanted}")
+  list(REMOVE_ITEM wanted ${offered})
+  if(wanted)
+    list(JOIN offered ", " offered)
+    message(FATAL_ERROR "tf-fastops cannot be built for GPU architecture ${wanted} with ${nvcc}, "
+      "only for ${offered}. Set CUDAARCHS to some of those, or CUDACXX to another nvcc (70 needs "
+      "CUDA 12, and nothing older works), or FASTOPS_CUDA=OFF for the CPU alone.")
+  endif()
+endfunction()
+
 if(NOT CMAKE_CUDA_COMPILER AND "$ENV{CUDACXX}" STREQUAL "")
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c
@@ -30,6 +57,8 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND "$ENV{CUDAARCHS}" STREQUAL "")
   endif()
   set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "CUDA architectures")
 endif()
+
+check_architectures()
 
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)

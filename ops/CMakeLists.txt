@@ -35,6 +35,6 @@ endforeach()
 if(FASTOPS_CUDA)
   file(GLOB cuda CONFIGURE_DEPENDS */cuda/*.cu)
   target_sources(kernels PRIVATE ${cuda})
-  target_compile_definitions(kernels PRIVATE
+  target_compile_definitions(kernel_options INTERFACE
     FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")
 endif()

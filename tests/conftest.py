@@ -1,3 +1,4 @@
+import hypothesis
 import pytest
 import tensorflow as tf
 
@@ -9,10 +10,19 @@ HAS_GPU = bool(tf.config.list_physical_devices("GPU")) and fo.build_info()["cuda
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
     parser.addoption("--slow", action="store_true", help="also run tests on huge tensors")
+    parser.addoption("--examples", type=int, default=60, help="for each property test")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: needs --slow")
+    hypothesis.settings.register_profile(
+        "seeded",
+        max_examples=config.getoption("--examples"),
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    hypothesis.settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):

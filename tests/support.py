@@ -13,7 +13,7 @@ def rounded(values, dtype):
     return tf.constant(stored), stored.astype(np.float64)
 
 
-def assert_close(actual, expected):
+def assert_close(actual, expected, extra_roundings=0):
     """Allows one rounding to the tensor's dtype, and a few hundred in the type it is summed in."""
     assert tuple(actual.shape) == np.shape(expected)
     if actual.dtype.is_integer:
@@ -24,7 +24,8 @@ def assert_close(actual, expected):
         actual.numpy().astype(np.float64),
         expected,
         rtol=EPSILON[actual.dtype],
-        atol=200 * summed * max(finite.max(initial=0), 1e-3) + 2.0**-25 * (actual.dtype == tf.half),
+        atol=(200 + extra_roundings) * summed * max(finite.max(initial=0), 1e-3)
+        + 2.0**-25 * (actual.dtype == tf.half),
     )
 
 

@@ -14,6 +14,10 @@ struct FASTOPS_EXPORT InvalidArgument : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Without these flags pip may keep, or reuse, the build that does not suit.
+inline constexpr char kReinstall[] =
+    "Install it again (pip install --force-reinstall --no-deps --no-cache-dir)";
+
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::ostringstream text;

@@ -2,6 +2,8 @@
 // two (the earlier rows first, each with its count), and how to finish one.
 #pragma once
 
+#include <cstring>
+
 #include "core/pack.h"
 #include "scatter/problem.h"
 
@@ -78,6 +80,25 @@ struct Extreme {
   }
   static FASTOPS_INLINE Result<A> finish(const Problem& p, State s, uint32_t count) {
     return {count ? oriented(p, s.value) : 0, 0, static_cast<uint32_t>(s.extra)};
+  }
+};
+
+// A float and its row as one integer, so that Extreme's winner is simply the maximum: the value in
+// order with NaN on top, then the row reversed. 0 stands for no row.
+struct Rank {
+  static FASTOPS_INLINE uint64_t of(float oriented, uint32_t row) {
+    const float value = oriented + 0.0f;  // no -0
+    int32_t bits;
+    memcpy(&bits, &value, sizeof(bits));
+    const uint32_t ordered = (bits ^ ((bits >> 31) | INT32_MIN)) | -int32_t{value != value};
+    return uint64_t{ordered} << 32 | ~row;
+  }
+  static FASTOPS_INLINE uint32_t row(uint64_t rank) { return ~static_cast<uint32_t>(rank); }
+  static FASTOPS_INLINE float value(uint64_t rank) {
+    const uint32_t ordered = rank >> 32, bits = ordered >> 31 ? ordered ^ 0x80000000 : ~ordered;
+    float value;
+    memcpy(&value, &bits, sizeof(value));
+    return value;
   }
 };
 

@@ -43,7 +43,7 @@ Lineup line_up(const Call& call, const char* data_name, const char* index_name, 
   require(!index.ranked || index.rank() > 0, index_name,
           " is a scalar; it needs at least one axis");
   check_rows(lineup.rows, index_name);
-  for (const char* name : {"order", "keys"}) {
+  for (const char* name : {"order", "keys", "source_order", "source_keys"}) {
     if (call.has(name) && !call.shape(name).matches({0})) check_vector(call, name, lineup.rows);
   }
   if (segments) check_keys(*segments);

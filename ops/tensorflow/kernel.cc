@@ -1,5 +1,6 @@
 // The OpKernel adapter: runs any described op eagerly or in a graph, on either device.
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 #include <cstring>
 
@@ -21,6 +22,12 @@ void ask_for_huge_pages(void* data, size_t bytes) {
   if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
 
+int64_t host_memory() {
+  struct sysinfo host{};
+  sysinfo(&host);
+  return (host.totalram + host.totalswap) * host.mem_unit;
+}
+
 template <Device device>
 class Kernel : public tf::OpKernel {
  public:
@@ -36,6 +43,7 @@ class Kernel : public tf::OpKernel {
   void run(tf::OpKernelContext* context) const {
     std::vector<tf::Tensor> temporaries;
     const auto allocate = [&](int64_t bytes) {
+      refuse_if_hopeless(context, "the scratch", bytes);
       throw_if_failed(context->allocate_temp(tf::DT_UINT8, {bytes}, &temporaries.emplace_back()));
       return prepared(temporaries.back());
     };
@@ -58,6 +66,7 @@ class Kernel : public tf::OpKernel {
       tf::TensorShape shape;
       tf::Tensor* output;
       throw_if_failed(tf::TensorShape::BuildTensorShape(shapes.at(name).dims, &shape));
+      refuse_if_hopeless(context, name, shape.num_elements() * tf::DataTypeSize(output_type(i)));
       throw_if_failed(context->allocate_output(i, shape, &output));
       call.outputs[name] = {prepared(*output), from_tf(output->dtype()), shapes.at(name)};
     }
@@ -72,6 +81,22 @@ class Kernel : public tf::OpKernel {
                              pool->workers->Schedule(std::move(task));
                            }});
     }
+  }
+
+  // The GPU's allocator would wait ten seconds first, and a host that overcommits would kill us.
+  static void refuse_if_hopeless(tf::OpKernelContext* context, std::string_view what,
+                                 int64_t bytes) {
+    if (bytes < int64_t{1} << 32) return;
+    std::optional<int64_t> limit;
+    if constexpr (device == Device::cpu) {
+      limit = host_memory();
+    } else if (const auto stats = context->device()->GetAllocator({})->GetStats()) {
+      limit = stats->bytes_limit;
+    }
+    if (limit.value_or(0) == 0 || bytes <= *limit) return;
+    throw absl::ResourceExhaustedError(concat(what, " is too large to allocate: it needs ",
+                                              bytes >> 30, " GiB, and the device has ",
+                                              *limit >> 30));
   }
 
   static void* prepared(const tf::Tensor& fresh) {

@@ -1,4 +1,4 @@
-# Asks tf.sysconfig for TF_VERSION, TF_INCLUDE, TF_COMPILE_FLAGS and TF_LINK_FLAGS.
+# Asks tf.sysconfig for TF_VERSION, TF_COMMIT, TF_INCLUDE, TF_COMPILE_FLAGS and TF_LINK_FLAGS.
 if(DEFINED TF_VERSION)
   return()
 endif()
@@ -9,7 +9,7 @@ execute_process(
 import tensorflow as tf
 config = tf.sysconfig
 flags = [flag for flag in config.get_compile_flags() if not flag.startswith("-I")]
-print("\nanswer", tf.__version__, config.get_include(), "|".join(flags),
+print("\nanswer", tf.__version__, tf.__git_version__, config.get_include(), "|".join(flags),
       "|".join(config.get_link_flags()), sep=";", end="")
 ]]
   OUTPUT_VARIABLE answer ERROR_VARIABLE complaint RESULT_VARIABLE failed)
@@ -19,6 +19,6 @@ if(failed)
 endif()
 
 string(REGEX REPLACE ".*\nanswer;" "" answer "${answer}")
-list(POP_FRONT answer TF_VERSION TF_INCLUDE TF_COMPILE_FLAGS TF_LINK_FLAGS)
+list(POP_FRONT answer TF_VERSION TF_COMMIT TF_INCLUDE TF_COMPILE_FLAGS TF_LINK_FLAGS)
 string(REPLACE "|" ";" TF_COMPILE_FLAGS "${TF_COMPILE_FLAGS}")
 string(REPLACE "|" ";" TF_LINK_FLAGS "${TF_LINK_FLAGS}")

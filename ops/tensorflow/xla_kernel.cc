@@ -56,7 +56,7 @@ class XlaKernel : public tf::XlaOpKernel {
 
   void lower(tf::XlaOpKernelContext* context) const {
     require(device_ == Device::cpu || node_.op->cuda,
-            "tf-fastops was built without CUDA, so XLA cannot run it on a GPU; install it again"
+            "tf-fastops was built without CUDA, so XLA cannot run it on a GPU. ", kReinstall,
             " without FASTOPS_CUDA=OFF");
     std::vector<xla::XlaOp> operands;
     std::vector<xla::Shape> operand_shapes, result_shapes;

@@ -1,3 +1,3 @@
-from ._cli import main
+from tf_fastops_cli import main
 
 main()

@@ -70,10 +70,14 @@ def hadamard_matrix(n: int, base: TensorLike = None, *, name: str | None = None)
     It is `kron(H_K, H_2^k)`, with Sylvester's matrix on the right. It is the same in every release.
     """
     matrix = base_matrix(n, _as_text(base))
-    sylvester = np.ones((1, 1), np.int8)
-    while len(matrix) * len(sylvester) < n:
-        sylvester = np.block([[sylvester, sylvester], [sylvester, -sylvester]])
-    return np.kron(matrix, sylvester)
+    order, size = len(matrix), int(n) // len(matrix)
+    result = np.empty((order, size, order, size), np.int8)  # first, so that a huge n fails at once
+    result[:, 0, :, 0] = matrix
+    for bit in range(size.bit_length() - 1):
+        low, high = slice(0, 1 << bit), slice(1 << bit, 2 << bit)
+        result[:, low, :, high] = result[:, high, :, low] = result[:, low, :, low]
+        result[:, high, :, high] = -result[:, low, :, low]
+    return result.reshape(order * size, -1)
 
 
 @as_written

@@ -6,19 +6,23 @@ TensorFlow's C++ ABI changes between versions, so a binding serves only the one 
 import fcntl
 import hashlib
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
+from types import ModuleType
 
 NATIVE = Path(__file__).parent / "_lib"
 KERNELS = "libtf_fastops_kernels.so"
 OLDEST_TENSORFLOW = (2, 20)
+ENVIRONMENT_CACHE = Path(sys.prefix, "share", "tf-fastops")  # `tf-fastops build` fills it
 
 
-def tensorflow_version() -> str:
+def _tensorflow() -> ModuleType:
     if importlib.util.find_spec("tensorflow") is None:
         raise ImportError(
             "tf-fastops needs TensorFlow. Run `pip install tensorflow-cpu`, "
@@ -26,36 +30,52 @@ def tensorflow_version() -> str:
         )
     import tensorflow as tf
 
-    version: str = tf.__version__
-    if tuple(map(int, version.split(".")[:2])) < OLDEST_TENSORFLOW:
+    if not hasattr(tf, "__version__"):
+        raise ImportError(
+            "TensorFlow's files are missing, as happens when one of tensorflow and tensorflow-cpu "
+            "is removed after both were installed. Uninstall both, then install one."
+        )
+    if tuple(map(int, tf.__version__.split(".")[:2])) < OLDEST_TENSORFLOW:
         oldest = ".".join(map(str, OLDEST_TENSORFLOW))
         raise ImportError(
-            f"tf-fastops needs TensorFlow {oldest} or later, not {version}. Upgrade it."
+            f"tf-fastops needs TensorFlow {oldest} or later, not {tf.__version__}. Upgrade it."
         )
-    return version
+    return tf
+
+
+def built_with() -> dict[str, str]:
+    """What CMake recorded about the libraries in the package."""
+    record: dict[str, str] = json.loads((NATIVE / "build.json").read_text())
+    return record
 
 
 def find_binding() -> Path:
     """Return the binding, which has the kernels beside it."""
-    version = tensorflow_version()
+    tf = _tensorflow()
+    version: str = tf.__version__
     name = f"libtf_fastops_binding-{version}.so"
     if not (NATIVE / KERNELS).exists():
         raise ImportError(
             f"{NATIVE.parent} has no compiled kernels. Install the package with `pip install .`, "
             "or build it with CMake and import it from the build folder."
         )
-    if (NATIVE / name).exists():
+    # Another maker's build of the same version has another ABI too.
+    if (NATIVE / name).exists() and built_with()["tensorflow_commit"] == tf.__git_version__:
         return NATIVE / name
-    folder = _cache() / f"{version}-{_fingerprint()}"
-    if not folder.exists():
-        try:
-            _build_once(folder, version)
-        except OSError as error:
-            raise ImportError(
-                f"tf-fastops cannot keep its binding for TensorFlow {version} in {folder.parent} "
-                f"({error}). Set TF_FASTOPS_CACHE to a folder that you can write to."
-            ) from None
-    return folder / name
+    key = f"{version}-{_fingerprint(tf.__git_version__)}"
+    cached = _cache() / key / name
+    for binding in (ENVIRONMENT_CACHE / key / name, cached):
+        if _is_whole(binding):
+            return binding
+    try:
+        _build_once(cached, version)
+    except OSError as error:
+        raise ImportError(
+            f"tf-fastops cannot keep its binding for TensorFlow {version} in {_cache()} "
+            f"({error}). Set TF_FASTOPS_CACHE to a folder that you can write to, or have the "
+            "owner of this environment run `tf-fastops build`."
+        ) from None
+    return cached
 
 
 def _cache() -> Path:
@@ -63,18 +83,24 @@ def _cache() -> Path:
     return Path(os.environ.get("TF_FASTOPS_CACHE") or Path(caches, "tf-fastops")).absolute()
 
 
-def _fingerprint() -> str:
-    digest = hashlib.sha256()
+def _fingerprint(tensorflow_commit: str) -> str:
+    digest = hashlib.sha256(tensorflow_commit.encode())
     for path in [NATIVE / KERNELS, *sorted((NATIVE / "source").glob("**/*.*"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
-def _build_once(folder: Path, version: str) -> None:
+def _is_whole(binding: Path) -> bool:
+    """Cache cleaners delete files, and may leave their folder."""
+    return all(os.access(path, os.R_OK) for path in (binding, binding.with_name(KERNELS)))
+
+
+def _build_once(binding: Path, version: str) -> None:
+    folder = binding.parent
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if folder.exists():
+        if _is_whole(binding):
             return
         print(
             f"tf-fastops: building the binding for TensorFlow {version} into {folder}. "
@@ -82,20 +108,16 @@ def _build_once(folder: Path, version: str) -> None:
             file=sys.stderr,
             flush=True,
         )
-        # A killed build leaves this behind. Its compilers may still run, so ours has a new name.
-        for stale in folder.parent.glob(f"{folder.name}.*.partial"):
+        # A killed build leaves a partial folder. Its compilers may still run, so ours is a new one.
+        for stale in [folder, *folder.parent.glob(f"{folder.name}.*.partial")]:
             shutil.rmtree(stale, ignore_errors=True)
-        work = Path(f"{folder}.{os.getpid()}.partial")
-        try:
-            _compile(work, version)
-            (work / "ready").rename(folder)
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
+        with tempfile.TemporaryDirectory(".partial", f"{folder.name}.", folder.parent) as work:
+            _compile(Path(work), version).rename(folder)
 
 
-def _compile(work: Path, version: str) -> None:
+def _compile(work: Path, version: str) -> Path:
     ready = work / "ready"
-    ready.mkdir(parents=True)
+    ready.mkdir()
     shutil.copy(NATIVE / KERNELS, ready)
     # CMake and Ninja are dependencies, but an environment need not be activated.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
@@ -112,6 +134,7 @@ def _compile(work: Path, version: str) -> None:
                 env={**os.environ, "PATH": path},
                 check=True,
                 text=True,
+                errors="replace",
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
             )
@@ -121,3 +144,4 @@ def _compile(work: Path, version: str) -> None:
                 "C++ compiler (install g++, or set CXX) and `pip install cmake ninja`.\n"
                 f"{str(getattr(error, 'output', error))[-2000:]}"
             ) from None
+    return ready

@@ -1,7 +1,6 @@
 """The loaded libraries."""
 
 import ctypes
-import json
 import warnings
 from typing import Any
 
@@ -36,7 +35,7 @@ def build_info() -> dict[str, Any]:
     The keys are `tensorflow` (a version), `cpu_target` (the vector instructions in use), `cuda`
     (a version, or None in a CPU-only build) and `cuda_architectures` (a list).
     """
-    built = json.loads((_loader.NATIVE / "build.json").read_text())
+    built = _loader.built_with()
     return {
         "tensorflow": tf.__version__,
         "cpu_target": ask("cpu_target"),
@@ -48,6 +47,7 @@ def build_info() -> dict[str, Any]:
 if build_info()["cuda"] is None and tf.config.list_physical_devices("GPU"):
     warnings.warn(
         "TensorFlow sees a GPU, but tf-fastops was built without CUDA, so its ops run on the CPU. "
-        "Install it again without FASTOPS_CUDA=OFF.",
+        "Install it again (pip install --force-reinstall --no-deps --no-cache-dir) without "
+        "FASTOPS_CUDA=OFF.",
         stacklevel=2,
     )

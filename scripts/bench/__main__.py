@@ -25,7 +25,7 @@ def _measure(workload: workloads.Workload, bandwidth: float, kernels_only: bool)
     if bandwidth:
         outcome = harness.run_checked(case.native(data), repeats=21)
         row["floor"], row["kernels"] = case.floor_bytes() / bandwidth, outcome.microseconds
-        row["peak_bytes"] = outcome.scratch_bytes + sum(a.nbytes for a in outcome.outputs.values())
+        row["peak_bytes"] = outcome.peak_bytes
     if not kernels_only:
         from . import frameworks
 
@@ -38,6 +38,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"], help="default: the GPU if there is one")
     parser.add_argument("--only", default="", metavar="REGEX", help="pick workloads by name")
     parser.add_argument("--kernels", action="store_true", help="GPU kernels alone: no TensorFlow")
+    parser.add_argument("--scaling", action="store_true", help="the cost of ten times the input")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--chart", type=Path, help="also draw the comparison with peers here")
     options = parser.parse_args()
@@ -46,6 +47,11 @@ def main() -> None:
     gpu = "" if options.device == "cpu" else harness.gpu_name()
     if not gpu and (options.device == "gpu" or options.kernels):
         parser.error("that needs a GPU and a build with CUDA")
+    if options.scaling:
+        from . import scaling
+
+        print(f"{gpu or _cpu_name()}\n")
+        return scaling.report(bool(gpu), options.only)
     table = workloads.on_gpu() if gpu else workloads.on_cpu()
     table = [workload for workload in table if re.search(options.only, workload.name)]
     if not table:

@@ -22,6 +22,8 @@ def noise(shape: tuple[int, ...], dtype: Any, skip: int = 0) -> np.ndarray:
     """Uniform in ±0.5. Workloads share one pool, since drawing takes longer than timing."""
     start, size = 4096 * skip, math.prod(shape)
     pool = _pool(2**26 + 2**16 if size <= 2**26 else 2**28 + 2**16, dtype)
+    if size > 2**28:
+        return np.resize(pool[start:], shape)
     return pool[start : start + size].reshape(shape)
 
 

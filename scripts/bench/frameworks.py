@@ -15,7 +15,7 @@ from .workloads import Workload
 BUDGET_SECONDS = {True: 0.1, False: 1.5}  # for each figure, on the GPU and on the CPU
 
 
-def _microseconds(job: Callable[[], Any], wait: Callable[[], Any] | None) -> float:
+def microseconds(job: Callable[[], Any], wait: Callable[[], Any] | None) -> float:
     """The median wall time of a call. On a GPU, calls are queued: 20 at a time if short."""
     calls = 1
     times: list[float] = []
@@ -45,7 +45,7 @@ def call_overhead() -> float:
     with tf.device("/GPU:0"):
         tensors = {"a": tf.ones(1), "b": tf.ones(1)}
         add = tf.function(lambda t: [t["a"] + t["b"]], autograph=False)
-        return _microseconds(lambda: add(tensors), tf.test.experimental.sync_devices)
+        return microseconds(lambda: add(tensors), tf.test.experimental.sync_devices)
 
 
 def measure(workload: Workload, data: Arrays, gpu: bool) -> dict[str, Any]:
@@ -65,12 +65,12 @@ def measure(workload: Workload, data: Arrays, gpu: bool) -> dict[str, Any]:
         for name, xla in (("TF ops", False), ("TF + XLA", True)) if workload.with_peers else ():
             composed = in_tensorflow.as_function(in_tensorflow.composed, case, xla)
             _compare(name, composed(tensors), expected)
-            row["peers"][name] = _microseconds(lambda: composed(tensors), wait)  # noqa: B023
-        row["tensorflow"] = _microseconds(lambda: ours(tensors), wait)
+            row["peers"][name] = microseconds(lambda: composed(tensors), wait)  # noqa: B023
+        row["tensorflow"] = microseconds(lambda: ours(tensors), wait)
         if gpu and workload.with_peers:
             compiled = in_tensorflow.as_function(in_tensorflow.ours, case, xla=True)
             _compare("its XLA form", compiled(tensors), expected)
-            row["xla"] = _microseconds(lambda: compiled(tensors), wait)
+            row["xla"] = microseconds(lambda: compiled(tensors), wait)
 
         others = (peers.on_gpu if gpu else peers.on_cpu)(case, data) if workload.with_peers else ()
         for name, job in others:
@@ -78,9 +78,9 @@ def measure(workload: Workload, data: Arrays, gpu: bool) -> dict[str, Any]:
                 import torch
 
                 _compare(name, [tensor.float().cpu().numpy() for tensor in job()], expected)
-                row["peers"][name] = _microseconds(job, torch.cuda.synchronize)
+                row["peers"][name] = microseconds(job, torch.cuda.synchronize)
                 torch.cuda.empty_cache()
             else:
                 _compare(name, [np.asarray(array) for array in job()], expected)
-                row["peers"][name] = _microseconds(job, None)
+                row["peers"][name] = microseconds(job, None)
     return row

@@ -1,19 +1,14 @@
 // Runs and times the kernels without TensorFlow. harness.py drives it through ctypes.
-#include <cuda_runtime.h>
-
 #include <algorithm>
 #include <cstring>
 #include <memory>
 #include <thread>
 
+#include "core/cuda/launch.cuh"
 #include "registry.h"
 
 namespace fastops {
 namespace {
-
-void check(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
-}
 
 int64_t bytes_of(const Tensor& tensor) { return tensor.shape.elements() * size_of(tensor.dtype); }
 
@@ -24,9 +19,9 @@ class DeviceMemory {
   void* allocate(int64_t bytes) {
     if (bytes == 0) return nullptr;
     void* data;
-    check(cudaMalloc(&data, bytes));
+    check_cuda(cudaMalloc(&data, bytes));
     buffers_.emplace_back(data, cudaFree);
-    check(cudaMemset(data, 0xff, bytes));
+    check_cuda(cudaMemset(data, 0xff, bytes));
     return data;
   }
 
@@ -48,19 +43,19 @@ double time_on_gpu(int repeats, Body body) {
   DeviceMemory memory;
   auto* flush = static_cast<uint4*>(memory.allocate(kFlushBytes));
   cudaEvent_t start, stop;
-  check(cudaEventCreate(&start));
-  check(cudaEventCreate(&stop));
+  check_cuda(cudaEventCreate(&start));
+  check_cuda(cudaEventCreate(&stop));
   std::vector<float> times(repeats);
   for (float& milliseconds : times) {
     read_through_cache<<<kFlushBytes / sizeof(uint4) / 256, 256>>>(flush);
-    check(cudaEventRecord(start));
+    check_cuda(cudaEventRecord(start));
     body();
-    check(cudaEventRecord(stop));
-    check(cudaEventSynchronize(stop));
-    check(cudaEventElapsedTime(&milliseconds, start, stop));
+    check_cuda(cudaEventRecord(stop));
+    check_cuda(cudaEventSynchronize(stop));
+    check_cuda(cudaEventElapsedTime(&milliseconds, start, stop));
   }
-  check(cudaEventDestroy(start));
-  check(cudaEventDestroy(stop));
+  check_cuda(cudaEventDestroy(start));
+  check_cuda(cudaEventDestroy(stop));
   std::sort(times.begin(), times.end());
   return 1000.0 * times[repeats / 2];
 }
@@ -85,16 +80,16 @@ double run_on_gpu(const OpDescription& op, const Call& on_host, int repeats) {
   Call call = on_host;
   for (auto& [name, tensor] : call.inputs) {
     tensor.data = memory.allocate(bytes_of(tensor));
-    check(
+    check_cuda(
         cudaMemcpy(tensor.data, on_host.inputs.at(name).data, bytes_of(tensor), cudaMemcpyDefault));
   }
   for (auto& [name, tensor] : call.outputs) tensor.data = memory.allocate(bytes_of(tensor));
   call.scratch = memory.allocate(op.scratch_bytes(call, Device::cuda));
   op.cuda(call, nullptr);
-  check(cudaDeviceSynchronize());
+  check_cuda(cudaDeviceSynchronize());
   for (const auto& [name, tensor] : call.outputs) {
-    check(cudaMemcpy(on_host.outputs.at(name).data, tensor.data, bytes_of(tensor),
-                     cudaMemcpyDefault));
+    check_cuda(cudaMemcpy(on_host.outputs.at(name).data, tensor.data, bytes_of(tensor),
+                          cudaMemcpyDefault));
   }
   return repeats ? time_on_gpu(repeats, [&] { op.cuda(call, nullptr); }) : 0;
 }
@@ -162,7 +157,7 @@ const char* time_copy(int64_t bytes, int repeats, double* microseconds) {
     DeviceMemory memory;
     void *from = memory.allocate(bytes), *to = memory.allocate(bytes);
     *microseconds = time_on_gpu(
-        repeats, [&] { check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice)); });
+        repeats, [&] { check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice)); });
   });
 }
 

@@ -43,6 +43,10 @@ class Outcome:
     microseconds: float
     scratch_bytes: int
 
+    @property
+    def peak_bytes(self) -> int:
+        return self.scratch_bytes + sum(array.nbytes for array in self.outputs.values())
+
 
 @functools.cache
 def _library() -> ctypes.CDLL:

@@ -7,7 +7,7 @@ from typing import Any
 Row = dict[str, Any]
 
 
-def _line(*cells: str) -> str:
+def table_row(*cells: str) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
@@ -26,7 +26,7 @@ def header(gpu: bool) -> str:
         if gpu
         else ["in TF ms", "speed-up", "target", "peers ms"]
     )
-    return _line("workload", *titles) + "\n" + _line(*["---"] * (len(titles) + 1))
+    return table_row("workload", *titles) + "\n" + table_row(*["---"] * (len(titles) + 1))
 
 
 def _target(row: Row, met: bool) -> str:
@@ -38,7 +38,7 @@ def line(row: Row) -> str:
         ratio = row["peers"].get(row["against"], math.nan) / row["tensorflow"]
         peers = ", ".join(f"{name} {time / 1e3:,.1f}" for name, time in row["peers"].items())
         target = _target(row, ratio >= row["target"])
-        return _line(
+        return table_row(
             row["name"],
             f"{row['tensorflow'] / 1e3:.2f}",
             f"{ratio:.3g} × {row['against']}",
@@ -46,7 +46,7 @@ def line(row: Row) -> str:
             peers,
         )
     ratio = row["kernels"] / row["floor"]
-    return _line(
+    return table_row(
         row["name"],
         f"{row['floor']:,.0f}",
         f"{row['kernels']:,.0f}",

@@ -91,3 +91,8 @@ BAD = {
 def test_bad_input(device, mode, message):
     with rejected(message):
         mode(BAD[message])()
+
+
+def test_matrix_beyond_any_memory():
+    with pytest.raises(MemoryError):
+        fo.hadamard_matrix(2**28)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import skimage.data
 
-from tf_fastops._cli import main
+from tf_fastops_cli import main
 
 
 def test_reaches_its_quality(capsys, tmp_path):

@@ -1,14 +1,20 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "docs/bilateral.md", "docs/hadamard.md", "docs/scatter.md"]
+EXAMPLES = {
+    page.name: examples
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+}
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_examples_run(page):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "examples.py"
+    script.write_text("\n".join(EXAMPLES[page]))
+    assert "fo" in runpy.run_path(str(script))

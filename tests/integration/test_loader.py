@@ -1,60 +1,156 @@
-"""The loader's choices. A stand-in for the compiler keeps these quick."""
+"""The loader, in processes that find no binding for their TensorFlow.
+
+They run the real CMake. A stand-in for the compiler keeps them quick; scripts/check-install uses
+the real one.
+"""
 
 import os
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import shutil
+import signal
+import subprocess
+import sysconfig
+import time
+import venv
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
+import tf_fastops as fo
+import tf_fastops_cli
 from tf_fastops import _loader
+
+COMPILER = """#!/bin/sh
+output=$(echo "$*" | sed 's/.* -o \\([^ ]*\\).*/\\1/')
+case "$output" in
+  */binding.dir/*) [ -z "$HANG" ] || { touch "$HANG"; sleep 100; }; touch "$output" ;;
+  *libtf_fastops_binding*) cp "$BINDING" "$output" ;;
+  *) exec c++ "$@" ;;
+esac
+"""
+USE = ["-c", "import tf_fastops as fo; print(fo.hadamard_transform([1, 2]).numpy().tolist())"]
+COMMAND = ["-c", "from tf_fastops_cli import main; main()"]
+BUILDING = "building the binding for TensorFlow"
+
+
+class Installation:
+    """A copy of the package without its binding, in an environment of its own."""
+
+    def __init__(self, folder):
+        self.folder, self.cache = folder, folder / "home/.cache/tf-fastops"
+        venv.create(folder / "env", symlinks=True)
+        self.site = Path(sysconfig.get_path("purelib", vars={"base": folder / "env"}))
+        ignored = shutil.ignore_patterns("*binding-*.so", "*harness.so", "__pycache__")
+        for package in (fo, tf_fastops_cli):
+            shutil.copytree(package.__path__[0], self.site / package.__name__, ignore=ignored)
+        self.link = self.site / "outer.pth"
+        self.link.write_text(str(Path(tf.sysconfig.get_lib()).parent))
+        (folder / "c++").write_text(COMPILER)
+        (folder / "c++").chmod(0o755)
+
+    def start(self, *arguments, **variables):
+        dropped = ("PYTHONPATH", "TF_FASTOPS_CACHE", "XDG_CACHE_HOME")
+        environment = {name: value for name, value in os.environ.items() if name not in dropped}
+        environment |= {"HOME": self.folder / "home", "CXX": self.folder / "c++"}
+        environment |= {"BINDING": fo.library_path(), "CUDA_VISIBLE_DEVICES": ""}
+        return subprocess.Popen(
+            [self.folder / "env/bin/python", *arguments],
+            env=environment | variables,
+            cwd=self.folder,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    def entries(self):
+        kinds = {".lock": "lock", ".partial": "partial"}
+        return sorted(kinds.get(path.suffix, "binding") for path in self.cache.iterdir())
 
 
 @pytest.fixture
-def upgraded(monkeypatch, tmp_path):
-    """TensorFlow is a version that the package has no binding for."""
-    monkeypatch.setattr(tf, "__version__", "2.99.1")
-    monkeypatch.setenv("TF_FASTOPS_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+def upgraded(tmp_path):
+    return Installation(tmp_path)
 
 
-def test_builds_once_for_several_importers(upgraded, monkeypatch, capsys):
-    builds = []
-
-    def compile_binding(work, version):
-        builds.append(version)
-        (work / "ready").mkdir(parents=True)
-        (work / "ready" / f"libtf_fastops_binding-{version}.so").touch()
-
-    monkeypatch.setattr(_loader, "_compile", compile_binding)
-    killed = upgraded / f"2.99.1-{_loader._fingerprint()}.1.partial"
-    (killed / "ready").mkdir(parents=True)
-    with ThreadPoolExecutor(4) as pool:
-        (binding,) = set(pool.map(lambda _: _loader.find_binding(), range(4)))
-    assert builds == ["2.99.1"] and binding.is_file() and not killed.exists()
-    assert "building the binding for TensorFlow 2.99.1" in capsys.readouterr().err
+def built(process):
+    """Whether a process, which must get the right result, had to build the binding."""
+    output, errors = process.communicate(timeout=300)
+    assert (process.returncode, output) == (0, "[3.0, -1.0]\n"), errors
+    return BUILDING in errors
 
 
-def test_no_compiler(upgraded, monkeypatch):
-    monkeypatch.setenv("CXX", os.devnull)
-    with pytest.raises(ImportError, match=r"install g\+\+"):
-        _loader.find_binding()
-    assert [path.suffix for path in upgraded.iterdir()] == [".lock"]
+def failure(process):
+    errors = process.communicate(timeout=300)[1]
+    assert process.returncode == 1
+    return errors
 
 
-def test_cache_cannot_be_written(upgraded):
-    upgraded.touch()
-    with pytest.raises(ImportError, match="Set TF_FASTOPS_CACHE"):
-        _loader.find_binding()
+def test_four_processes_at_once(upgraded):
+    processes = [upgraded.start(*USE) for _ in range(4)]
+    assert sorted(map(built, processes)) == [False, False, False, True]
+    assert upgraded.entries() == ["binding", "lock"]
 
 
-def test_tensorflow_too_old(monkeypatch):
-    monkeypatch.setattr(tf, "__version__", "2.19.1")
-    with pytest.raises(ImportError, match=r"2\.20 or later, not 2\.19\.1"):
-        _loader.find_binding()
+def test_build_killed_halfway_then_cache_cleaned(upgraded):
+    hanging = upgraded.folder / "hanging"
+    victim = upgraded.start(*USE, HANG=hanging)
+    while not hanging.exists():
+        assert victim.poll() is None, victim.communicate()
+        time.sleep(0.1)
+    victim.kill()  # its compilers live on
+    try:
+        assert upgraded.entries() == ["lock", "partial"]
+        assert built(upgraded.start(*USE))
+    finally:
+        os.killpg(victim.pid, signal.SIGKILL)
+        victim.communicate()
+    assert upgraded.entries() == ["binding", "lock"]
+
+    next(upgraded.cache.glob(f"*/{_loader.KERNELS}")).unlink()
+    assert built(upgraded.start(*USE))
 
 
-def test_no_tensorflow(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorflow", None)
-    with pytest.raises(ImportError, match="pip install tensorflow-cpu"):
-        _loader.find_binding()
+def test_read_only_home_until_built_ahead_of_time(upgraded):
+    home = {"HOME": "/proc"}  # not even root can write there
+    errors = failure(upgraded.start(*USE, **home))
+    assert errors.count("Traceback") == 1
+    assert "Set TF_FASTOPS_CACHE" in errors and "tf-fastops build" in errors
+
+    output, errors = upgraded.start(*COMMAND, "build", **home).communicate(timeout=300)
+    assert f"is {upgraded.folder / 'env'}" in output, errors
+    assert not built(upgraded.start(*USE, **home, CXX=os.devnull))
+
+
+def test_no_compiler(upgraded):
+    errors = failure(upgraded.start(*COMMAND, "build", CXX=os.devnull, TF_FASTOPS_CACHE="here"))
+    assert "install g++" in errors and "Traceback" not in errors
+    assert [path.suffix for path in (upgraded.folder / "here").iterdir()] == [".lock"]
+
+
+@pytest.mark.parametrize(
+    ("tensorflow", "fix"),
+    [
+        (None, "pip install tensorflow-cpu"),
+        ("", "Uninstall both, then install one"),
+        ("__version__ = '2.19.1'", "2.20 or later, not 2.19.1. Upgrade it"),
+    ],
+    ids=["none", "half removed", "too old"],
+)
+def test_unusable_tensorflow(upgraded, tensorflow, fix):
+    upgraded.link.unlink()
+    if tensorflow is not None:
+        (upgraded.site / "tensorflow.py").write_text(tensorflow)
+    errors = failure(upgraded.start(*USE))
+    assert fix in errors.splitlines()[-1] and errors.count("Traceback") == 1
+    for command in ("doctor", "build", "demo"):
+        errors = failure(upgraded.start(*COMMAND, command))
+        assert fix in errors and len(errors.strip().splitlines()) == 1
+
+
+@pytest.mark.parametrize("field", ["__version__", "__git_version__"])
+def test_never_loads_a_mismatch(field, monkeypatch, tmp_path):
+    monkeypatch.setattr(tf, field, "2.99.1")
+    monkeypatch.setenv("TF_FASTOPS_CACHE", str(tmp_path))
+    monkeypatch.setattr(_loader, "_build_once", lambda binding, version: None)
+    assert _loader.find_binding().is_relative_to(tmp_path)

@@ -8,19 +8,25 @@ std::string missing_code_advice() {
   cudaDeviceProp gpu{};
   cudaGetDevice(&device);
   cudaGetDeviceProperties(&gpu, device);
-  return concat("tf-fastops has no code that runs on ", gpu.name, " (compute capability ",
-                gpu.major, ".", gpu.minor, "); it was built for ", FASTOPS_CUDA_ARCHITECTURES,
-                ". Install it again with CUDAARCHS=", gpu.major, gpu.minor,
-                " set (below 75, also set CUDACXX to the nvcc of a CUDA 12 toolkit)");
+  const int capability = 10 * gpu.major + gpu.minor;
+  return concat(
+      "tf-fastops has no code that runs on ", gpu.name, " (compute capability ", gpu.major, ".",
+      gpu.minor, "); it was built for ", FASTOPS_CUDA_ARCHITECTURES, ". ",
+      capability < 70
+          ? "It needs 7.0 or later; hide this GPU with CUDA_VISIBLE_DEVICES to use the CPU"
+          : concat(kReinstall, " with CUDAARCHS=", capability,
+                   capability < 75 ? ", and CUDACXX set to the nvcc of CUDA 12" : ""));
 }
 
 std::string old_driver_advice() {
   int driver = 0;
   cudaDriverGetVersion(&driver);
+  if (driver == 0) return "tf-fastops found no NVIDIA driver; install one";
   return concat("tf-fastops was built with CUDA ", CUDART_VERSION / 1000,
                 ", but the NVIDIA driver supports CUDA ", driver / 1000, ".", driver % 1000 / 10,
-                ". Upgrade the driver, or install tf-fastops again with CUDACXX set to the nvcc of"
-                " a toolkit that the driver supports");
+                ". ", kReinstall,
+                " with CUDACXX set to the nvcc of a toolkit that the driver"
+                " supports, or upgrade the driver");
 }
 
 }  // namespace

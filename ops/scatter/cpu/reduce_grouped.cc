@@ -60,7 +60,11 @@ class Reducer {
       const Entry entry = p.grouped(at);
       if (entry.offset >= 0) columns_.fold(read_row(p, block_, entry, buffer), entry.row);
       if (at + 1 < p.layout.rows && p.grouping.keys[at + 1] == p.grouping.keys[at]) continue;
-      first&& part > 0 ? save(part, kHead) : emit(entry.key);
+      if (first && part > 0) {
+        save(part, kHead);
+      } else {
+        emit(entry.key);
+      }
       first = false;
     }
     if (b_.parts > 1) save(part, kTail);

@@ -1,7 +1,5 @@
 // Narrow rows cost less than sorting them would. A task folds its share into a table of its own,
 // and the tables are merged in order. Sums here are long and sequential, so they are in float64.
-#include <bit>
-
 #include "scatter/cpu/columns.h"
 #include "scatter/cpu/passes.h"
 
@@ -31,6 +29,7 @@ template <class A, class Policy, class Cell>
 struct Tables {
   using Value = typename Policy::Value;
 
+  static constexpr bool kRanked = std::is_same_v<Policy, Extreme<float>>;
   static_assert(sizeof(Cell) <= kPartialBytes);
 
   // Calls `body(row, its cell)` for the rows that are not padding.
@@ -44,8 +43,7 @@ struct Tables {
     }
   }
 
-  // A float and its row as one integer, so that the winner is a maximum and needs no branch: the
-  // value in order with NaN on top, then the row reversed. These fill the front of the table first.
+  // Ranks need no branch. They fill the front of the table first.
   template <class T, class Index>
   static void fold_extremes(const Problem& p, const T* src, const Index* index, int64_t begin,
                             int64_t end, Cell* table) {
@@ -55,17 +53,13 @@ struct Tables {
     Slot* slots = reinterpret_cast<Slot*>(table);
     std::fill_n(slots, p.layout.keys, Slot{0});
     const float sign = Policy::oriented(p, 1);
-    for_cells(
-        index, p.layout.keys, begin, end, end - 1, slots, [&](int64_t row, Slot& slot) HWY_ATTR {
-          const float value = widen(src[row]) * sign + 0.0f;  // no -0
-          const int32_t bits = std::bit_cast<int32_t>(value);
-          const uint32_t ordered = (bits ^ ((bits >> 31) | INT32_MIN)) | -int32_t{value != value};
-          slot.rank = greater<uint64_t>(slot.rank, uint64_t{ordered} << 32 | ~uint32_t(row));
-        });
+    for_cells(index, p.layout.keys, begin, end, end - 1, slots,
+              [&](int64_t row, Slot& slot) HWY_ATTR {
+                slot.rank = greater<uint64_t>(slot.rank, Rank::of(widen(src[row]) * sign, row));
+              });
     for (int64_t key = p.layout.keys - 1; key >= 0; --key) {
-      const uint64_t rank = slots[key].rank;
-      const uint32_t row = ~uint32_t(rank), ordered = rank >> 32;
-      const float value = std::bit_cast<float>(ordered >> 31 ? ordered ^ 0x80000000 : ~ordered);
+      const uint32_t row = Rank::row(slots[key].rank);
+      const float value = Rank::value(slots[key].rank);
       table[key] = row == kNone ? Cell::empty()
                    : value == 0 ? Cell{{Policy::of(p, widen(src[row]), row)}, 1}  // keeps its sign
                                 : Cell{{{value, row}}, 1};
@@ -99,7 +93,7 @@ struct Tables {
           cell.states[0].extra += powers[row - first];
         });
       }
-    } else if constexpr (std::is_same_v<Policy, Extreme<float>>) {
+    } else if constexpr (kRanked) {
       fold_extremes(p, src, index, begin, end, table);
     } else {
       for_rows(begin, end, [&](int64_t row, Cell& cell) HWY_ATTR {
@@ -111,8 +105,9 @@ struct Tables {
   static void fold(const Problem& p, int64_t copy, int64_t begin, int64_t end, Cell* table) {
     const Layout& layout = p.layout;
     const int64_t in_src = layout.row_copy(copy);
-    std::fill_n(table, layout.keys * layout.width, Cell::empty());
-    if (layout.flat && layout.width == 1 && !p.source) {
+    const bool scalars = layout.flat && layout.width == 1 && !p.source;
+    if (!(scalars && kRanked)) std::fill_n(table, layout.keys * layout.width, Cell::empty());
+    if (scalars) {
       return visit_stored<A>(p.dtype, [&](auto tag) HWY_ATTR {
         const auto* src = p.src.as<decltype(tag)>() + in_src;
         p.index.is_64

@@ -20,7 +20,6 @@ class Spreader {
     size_ += size;
     if (from < 0) {
       std::fill_n(results, size, padding_);
-
     } else {
       compute(row, from, to, size, results);
     }

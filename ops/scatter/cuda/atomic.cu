@@ -24,13 +24,11 @@ struct Count : Total<uint32_t> {
   static __device__ Cell of(const Problem&, A, uint32_t) { return 1; }
 };
 
-// The value as an integer in the same order, with NaN on top, and below it the row, reversed.
 struct Best {
   using A = float;
   using Cell = unsigned long long;
   static __device__ Cell of(const Problem& p, A value, uint32_t row) {
-    const uint32_t bits = __float_as_uint(Extreme<A>::oriented(p, value) + 0.0f);  // no -0
-    return Cell{value != value ? kNone : bits >> 31 ? ~bits : bits | 0x80000000} << 32 | ~row;
+    return Rank::of(Extreme<A>::oriented(p, value), row);
   }
   static __device__ Cell merge(Cell a, Cell b) { return greater(a, b); }
   static __device__ void add(Cell* to, Cell cell) { atomicMax(to, cell); }
@@ -137,7 +135,7 @@ __global__ void finish_cells(const __grid_constant__ Problem p,
   const int64_t at = layout.key_copy(copy) + layout.key_offset(key) + column;
   const A initial = p.initial ? p.initial.get<A>(at) : 0;
   if constexpr (std::is_same_v<Op, Best>) {
-    const uint32_t row = ~uint32_t(cells[at]);
+    const uint32_t row = Rank::row(cells[at]);
     const A value =
         row == kNone ? 0 : p.src.get<A>(layout.row_copy(copy) + layout.row_offset(row) + column);
     const auto result = finish<Extreme<A>>(p, Extreme<A>::of(p, value, row), row != kNone, initial);

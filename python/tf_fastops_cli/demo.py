@@ -11,8 +11,7 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 import tf_fastops as fo
-
-from ._photos import LUMA, read_photo
+from tf_fastops._photos import LUMA, read_photo
 
 STEPS = 200
 KEPT = 0.05

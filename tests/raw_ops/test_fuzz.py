@@ -1,0 +1,151 @@
+"""Calls spoiled in several ways at once. Some stay valid, and the rest must raise."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, note
+from hypothesis import strategies as st
+
+from raw_ops.valid_calls import CALLS, DEFINITIONS, SIZES
+from strategies import generators, modes
+
+NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)]
+TEXTS = {
+    "base": ["", "+", "-", "+++-", "++++", "+-+"],
+    "reduce": ["sum", "mean", "prod", "min", "max", "std", "logsumexp", ""],
+    "scale": ["0", "nan", "-inf", "1e300", ""],
+}
+LENGTHS = [0, 0, 1, 1, 2, 3, 8, 12, 33, 257, 1025, 2**30, 2**31, 2**40]
+
+
+SLOW_SIZES = (2**30, 2**31)  # valid, and gigabytes of output
+
+
+def resized(array, shape):
+    """An empty array may have huge axes; any other must stay small."""
+    if math.prod(shape) > 2**18 or math.prod(filter(None, shape)) > 2**56:
+        return array
+    return np.resize(array, shape) if math.prod(shape) else np.empty(shape, array.dtype)
+
+
+def present(call):
+    return {name: array for name, array in call.inputs.items() if array is not None}
+
+
+def lengths(call):
+    return sorted({size for array in present(call).values() for size in array.shape} | {1})
+
+
+def with_lengths(call, new):
+    """Maps every axis and size of one length alike, which keeps them in agreement."""
+    changes = {}
+    for name, array in present(call).items():
+        if name == "offsets" and "num_segments" in call.inputs and array.ndim == 1:
+            changes[name] = resized(array, [new.get(len(array) - 1, len(array) - 1) + 1])
+        elif name not in SIZES or array.ndim:
+            changes[name] = resized(array, [new.get(size, size) for size in array.shape])
+        elif (size := new.get(int(array), int(array))) not in SLOW_SIZES:
+            changes[name] = np.array(size)
+    return changes
+
+
+def resize_everywhere(draw, call):
+    return with_lengths(
+        call, {draw(st.sampled_from(lengths(call))): draw(st.sampled_from(LENGTHS))}
+    )
+
+
+def reshape_one(draw, call):
+    name = draw(st.sampled_from(sorted(present(call))))
+    shape = list(call.inputs[name].shape)
+    start = draw(st.integers(0, len(shape)))
+    shape[start : start + draw(st.integers(0, 2))] = draw(
+        st.lists(st.sampled_from(LENGTHS), max_size=2)
+    )
+    return {name: resized(call.inputs[name], shape)}
+
+
+def forge_values(draw, call):
+    name = draw(st.sampled_from(sorted(present(call))))
+    array = call.inputs[name]
+    if name in SIZES:
+        junk = [number for number in NUMBERS if number not in SLOW_SIZES]
+    else:
+        junk = NUMBERS if array.dtype.kind in "iu" else [np.nan, np.inf, -np.inf, 3e38, -1e9, 0.5]
+    with np.errstate(all="ignore"):
+        forged = draw(generators).choice(junk, array.size).astype(array.dtype)
+    return {name: forged.reshape(array.shape)}
+
+
+def retype(draw, call):
+    definition = DEFINITIONS[call.op]
+    types = {
+        attribute.name: tf.as_dtype(draw(st.sampled_from(attribute.allowed_values.list.type)))
+        for attribute in definition.attr
+        if attribute.type == "type" and attribute.name != "Tsize"
+    }
+    with np.errstate(all="ignore"):
+        return {
+            argument.name: array.astype(types[argument.type_attr].as_numpy_dtype)
+            for argument in definition.input_arg
+            if argument.type_attr in types and (array := call.inputs.get(argument.name)) is not None
+        }
+
+
+def optional_inputs(call):
+    return [argument.name for argument in DEFINITIONS[call.op].input_arg if argument.number_attr]
+
+
+def leave_out(draw, call):
+    return {name: None for name in optional_inputs(call) if draw(st.booleans())}
+
+
+def set_attributes(draw, call):
+    changes = {}
+    for attribute in DEFINITIONS[call.op].attr:
+        name, kind = attribute.name, attribute.type
+        if kind == "bool":
+            changes[name] = draw(st.booleans())
+        elif kind != "type" and not name.startswith("num_") and draw(st.booleans()):
+            changes[name] = draw(st.sampled_from(TEXTS.get(name, NUMBERS)))
+    return changes
+
+
+def survives(call, mode=lambda function: function):
+    """Whether the call was accepted. Only an error about its arguments or their size is allowed."""
+    try:
+        for output in call.run(mode):
+            output.numpy()  # waits for the GPU
+    except (ValueError, tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError):
+        return False
+    return True
+
+
+SPOILERS = [resize_everywhere] * 3 + [reshape_one, forge_values, retype, set_attributes]
+
+
+@pytest.mark.parametrize("op", CALLS)
+@given(st.data(), modes)
+def test_never_crashes(device, op, data, mode):
+    call = CALLS[op]
+    for spoil in [leave_out, *data.draw(st.lists(st.sampled_from(SPOILERS), max_size=5))]:
+        call = call.but(**spoil(data.draw, call))
+    if call.takes("validate"):
+        call = call.but(validate=data.draw(st.booleans()))
+    note(call.describe())
+    assert survives(call, mode) == survives(call)
+
+
+@pytest.mark.parametrize("optional", [True, False], ids=["every input", "required inputs"])
+@pytest.mark.parametrize("op", CALLS)
+def test_every_mix_of_empty_and_huge_axes(device, op, optional):
+    """An empty tensor costs nothing, however long its other axes: no kernel may walk along them."""
+    call = CALLS[op] if optional else CALLS[op].but(**dict.fromkeys(optional_inputs(CALLS[op])))
+    call = call.but(validate=False) if call.takes("validate") else call
+    old, accepted = lengths(call)[1:], 0
+    for new in itertools.product(*[(size, 0, 2**30 if size > 4 else 2**40) for size in old]):
+        accepted += survives(call.but(**with_lengths(call, dict(zip(old, new, strict=True)))))
+    assert accepted
