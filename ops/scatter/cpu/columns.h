@@ -53,6 +53,11 @@ HWY_INLINE void exponentiate(A* values, int count) {
   });
 }
 
+HWY_INLINE void prefetch(const void* data, int bytes) {
+  for (int at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(data) + at);
+}
+
+// A view: the values, then any extras, each aligned and padded to whole vectors.
 template <class Policy>
 class Columns {
   using A = typename Policy::Value;
@@ -61,9 +66,15 @@ class Columns {
   static constexpr bool kHasExtra = sizeof(State) > sizeof(A);
 
  public:
-  uint32_t count = 0;
+  static constexpr int elements(int size) {
+    return (1 + kHasExtra) * round_up(size, kVectorColumns);
+  }
 
-  Columns(const Problem& p, int size) : p_(p), size_(size) {}
+  Columns(const Problem& p, int size, A* memory)
+      : p_(p),
+        size_(size),
+        values_(memory),
+        extras_(reinterpret_cast<Extra*>(memory + round_up(size, kVectorColumns))) {}
 
   HWY_INLINE State get(int i) const {
     if constexpr (kHasExtra) {
@@ -72,19 +83,18 @@ class Columns {
       return {values_[i]};
     }
   }
-  HWY_INLINE void set(int i, State state) {
+  HWY_INLINE void set(int i, State state) const {
     values_[i] = state.value;
     if constexpr (kHasExtra) extras_[i] = state.extra;
   }
 
-  HWY_INLINE void clear() {
-    count = 0;
-    const int padded = round_up(size_, 16);
+  HWY_INLINE void clear() const {
+    const int padded = round_up(size_, kVectorColumns);
     for (int i = 0; i < padded; ++i) set(i, Policy::empty());
   }
 
-  // The same as Policy::merge with one row.
-  HWY_INLINE void fold(const A* row_values, uint32_t row) {
+  // The same as Policy::merge with one row, after `count` others.
+  HWY_INLINE void fold(const A* row_values, uint32_t row, uint32_t count) const {
     const hn::ScalableTag<A> d;
     if constexpr (std::is_same_v<Policy, Sum<A>>) {
       for_vectors(row_values, size_, [&](int at, auto x) HWY_ATTR {
@@ -115,11 +125,10 @@ class Columns {
         set(i, Policy::merge(get(i), count, Policy::of(p_, row_values[i], row), 1));
       }
     }
-    ++count;
   }
 
   // Writes the results at `at` in the tensors that have an entry for each key.
-  void emit(int64_t at) const {
+  void emit(int64_t at, uint32_t count) const {
     const Problem& p = p_;
     const int size = size_;
     A results[kBlockColumns], initial_buffer[kBlockColumns];
@@ -140,10 +149,10 @@ class Columns {
     if (kHasLogSum<Policy> && p_.is_softmax) p_.log_sums.template as<A>()[at + i] = result.log_sum;
   }
 
-  const Problem p_;
+  const Problem& p_;
   const int size_;
-  HWY_ALIGN A values_[kBlockColumns];
-  HWY_ALIGN Extra extras_[kBlockColumns];
+  A* const values_;
+  Extra* const extras_;
 };
 
 }  // namespace fastops::scatter::FASTOPS_TARGET

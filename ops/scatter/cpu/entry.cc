@@ -18,6 +18,7 @@ Problem run_reduction(const Call& call, const Threads& threads) {
   buffers.stand_ins.complete(p);
   if (p.wide() && !p.grouping) p.grouping = buffers.sort.run(p, threads);
   std::fill_n(p.counts, p.layout.keys, 0);
+  if (buffers.states) reduce_streamed(p, buffers, threads);
   if (p.reduced) (p.wide() ? reduce_grouped : reduce_tables)(p, buffers, threads);
   return p;
 }

@@ -23,6 +23,16 @@ struct CountingSort {
 
 // Columns whose states a task keeps in its first-level cache.
 inline constexpr int kBlockColumns = 256;
+inline constexpr int kVectorColumns = 16;  // in the widest vector
+
+// Whether the rows are better read in their own order: see reduce_streamed.cc.
+inline bool streams(const Problem& p) {
+  const Layout& l = p.layout;
+  const bool in_order = p.grouping && !p.grouping.order;
+  const bool large = l.rows >= 1 << 22 || l.rows * l.width * size_of(p.dtype) >= int64_t{1} << 31;
+  return large && p.wide() && !p.has_source && !in_order && l.flat && l.copies == 1 &&
+         l.width <= kBlockColumns && l.rows >= 4 * l.keys;
+}
 
 struct CpuBuffers {
   StandIns stand_ins;
@@ -30,6 +40,7 @@ struct CpuBuffers {
   int64_t parts;   // of the rows; narrow rows use at most one for each thread
   int64_t blocks;  // of the columns, over all copies
   int64_t block_columns;
+  char* states;    // of every key, if the rows are streamed
   char* partials;  // wide: two for each task and column; narrow: tables
 
   CpuBuffers(Arena& arena, const Call&, const Problem& p)
@@ -47,6 +58,9 @@ struct CpuBuffers {
       count = (parts > 1 ? parts : workers_for(l.copies)) * l.keys * l.width;
     }
     partials = arena.take<char>(count * kPartialBytes);
+    const int fields = p.reduce <= Reduce::prod ? 1 : 2;
+    const int64_t state = fields * round_up(block_columns, kVectorColumns) * wide_size_of(p.dtype);
+    states = arena.take<char>(streams(p) ? l.keys * state : 0);
   }
 };
 

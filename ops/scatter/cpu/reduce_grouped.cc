@@ -42,28 +42,32 @@ class Reducer {
 
  public:
   Reducer(const Problem& p, const CpuBuffers& b, int64_t block)
-      : p_(p), b_(b), number_(block), block_(p.layout, block), columns_(p, block_.size) {
+      : p_(p), b_(b), number_(block), block_(p.layout, block), columns_(p_, block_.size, memory_) {
     columns_.clear();
   }
 
   void fold_part(int64_t part) {
     const Problem p = p_;
+    const Columns<Policy> columns(p_, block_.size, memory_);  // so that stores cannot alias it
     const int64_t begin = start(part), end = start(part + 1);
     const int bytes = size_of(p.dtype);
     bool first = true;
     A buffer[kBlockColumns];
     for (int64_t at = begin; at < end; ++at) {
       const int64_t ahead = p.grouped(lesser(at + kRowsAhead, end - 1)).offset + block_.in_src;
-      for (int byte = 0; ahead >= 0 && byte < block_.size * bytes; byte += 64) {
-        __builtin_prefetch(p.src.as<char>() + ahead * bytes + byte);
-      }
+      if (ahead >= 0) prefetch(p.src.as<char>() + ahead * bytes, block_.size * bytes);
       const Entry entry = p.grouped(at);
-      if (entry.offset >= 0) columns_.fold(read_row(p, block_, entry, buffer), entry.row);
+      if (entry.offset >= 0) columns.fold(read_row(p, block_, entry, buffer), entry.row, count_++);
       if (at + 1 < p.layout.rows && p.grouping.keys[at + 1] == p.grouping.keys[at]) continue;
       if (first && part > 0) {
         save(part, kHead);
       } else {
         emit(entry.key);
+      }
+      if (first && b_.states) {  // all but the last of the other segments were streamed
+        const uint32_t* rest = p.grouping.keys + at + 1;
+        at += first_where(end - at - 1,
+                          [&](int64_t i) { return rest[i] == p.grouping.keys[end - 1]; });
       }
       first = false;
     }
@@ -88,7 +92,7 @@ class Reducer {
 
   void fill_empty(int64_t begin, int64_t end) const {
     for (int64_t key = begin; key < end; ++key) {
-      if (p_.counts[key] == 0) columns_.emit(p_.layout.key_offset(key) + block_.in_reduced);
+      if (p_.counts[key] == 0) columns_.emit(p_.layout.key_offset(key) + block_.in_reduced, 0);
     }
   }
 
@@ -103,30 +107,31 @@ class Reducer {
 
   void save(int64_t part, End end) {
     Shared* to = shared(part, end);
-    for (int i = 0; i < block_.size; ++i) to[i] = {{columns_.get(i)}, columns_.count};
-    columns_.clear();
+    for (int i = 0; i < block_.size; ++i) to[i] = {{columns_.get(i)}, count_};
+    columns_.clear(), count_ = 0;
   }
   void append(int64_t part, End end) {
     const Shared* from = shared(part, end);
     for (int i = 0; i < block_.size; ++i) {
-      columns_.set(i,
-                   Policy::merge(columns_.get(i), columns_.count, from[i].states[0], from->count));
+      columns_.set(i, Policy::merge(columns_.get(i), count_, from[i].states[0], from->count));
     }
-    columns_.count += from->count;
+    count_ += from->count;
   }
   void emit(uint32_t key) {
     if (key < p_.layout.keys) {
-      columns_.emit(p_.layout.key_offset(key) + block_.in_reduced);
-      if (block_.counts) p_.counts[key] = columns_.count;
+      columns_.emit(p_.layout.key_offset(key) + block_.in_reduced, count_);
+      if (block_.counts) p_.counts[key] = count_;
     }
-    columns_.clear();
+    columns_.clear(), count_ = 0;
   }
 
-  const Problem& p_;
+  const Problem p_;
   const CpuBuffers& b_;
   const int64_t number_;
   const Block block_;
-  Columns<Policy> columns_;
+  HWY_ALIGN A memory_[Columns<Policy>::elements(kBlockColumns)];
+  const Columns<Policy> columns_;
+  uint32_t count_ = 0;
 };
 
 template <class Policy>
