@@ -5,8 +5,7 @@ from ._bilateral import bilateral_slice, bilateral_slice_apply, bilateral_splat
 from ._hadamard import hadamard_matrix, hadamard_transform, random_signs
 from ._native import build_info, library_path
 from ._portable import export, portable
-from ._scatter import (
-    Segments,
+from ._scatter.functions import (
     gather,
     gather_scatter,
     scatter,
@@ -20,6 +19,7 @@ from ._scatter import (
     scatter_std,
     scatter_sum,
 )
+from ._scatter.segments import Segments
 
 __all__ = [
     "Segments",

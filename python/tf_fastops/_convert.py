@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,8 +23,32 @@ def _is_plain(value: TensorLike) -> bool:
     return isinstance(value, (*_NUMPY, numbers.Number, range))
 
 
+def _converted(name: str, value: TensorLike, convert: Callable[[Any], Any]) -> Any:
+    try:
+        return convert(value)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} is a {type(value).__name__} that cannot become a dense tensor: {error}"
+        ) from None
+
+
+def tensor_of(name: str, value: TensorLike) -> tf.Tensor:
+    return _converted(name, value, tf.convert_to_tensor)
+
+
+def array_of(name: str, value: TensorLike) -> np.ndarray:
+    array: np.ndarray = _converted(name, value, np.asarray)
+    return array
+
+
+def _dtype_of(name: str, array: np.ndarray) -> tf.DType:
+    if array.itemsize > 8:
+        raise TypeError(f"{name} has dtype {array.dtype}, which TensorFlow lacks; cast it")
+    return tf.as_dtype(array.dtype)
+
+
 def _numpy(name: str, value: TensorLike) -> np.ndarray:
-    array = np.asarray(value)
+    array = array_of(name, value)
     if array.dtype.kind not in "iuf" and array.dtype != tf.bfloat16.as_numpy_dtype:
         raise TypeError(f"{name} has dtype {array.dtype}; it must hold real numbers")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -50,14 +75,16 @@ def _default_dtype(arrays: list[np.ndarray], allowed: tuple[tf.DType, ...]) -> t
 def data(allowed: tuple[tf.DType, ...], **values: TensorLike) -> list[tf.Tensor]:
     """Convert data arguments to one dtype: that of the tensors, else NumPy's, else the default.
 
-    The first is required. A later one that is None stays None.
+    The last of several is optional, and may stay None.
     """
-    first = next(iter(values))
-    given = {name: value for name, value in values.items() if value is not None or name == first}
-    arrays = {n: _numpy(n, v) for n, v in given.items() if v is None or _is_plain(v)}
-    tensors = {n: tf.convert_to_tensor(v) for n, v in given.items() if n not in arrays}
+    first, *others = values
+    given = {n: v for n, v in values.items() if v is not None or n not in others[-1:]}
+    if missing := [name for name, value in given.items() if value is None]:
+        raise TypeError(f"{missing[0]} is None; it must be a tensor")
+    arrays = {n: _numpy(n, v) for n, v in given.items() if _is_plain(v)}
+    tensors = {n: tensor_of(n, v) for n, v in given.items() if n not in arrays}
     dtypes = {name: tensor.dtype for name, tensor in tensors.items()} or {
-        name: tf.as_dtype(array.dtype)
+        name: _dtype_of(name, array)
         for name, array in arrays.items()
         if isinstance(given[name], _NUMPY)
     }
@@ -79,7 +106,7 @@ def indices(name: str, value: TensorLike) -> tf.Tensor:
     # int64 where there is a choice: TensorFlow keeps int32 on the host.
     if value is None or _is_plain(value):
         return _adopt(name, _numpy(name, value), tf.int64)
-    tensor = tf.convert_to_tensor(value)
+    tensor = tensor_of(name, value)
     if tensor.dtype not in INTEGERS:
         raise TypeError(f"{name} has dtype {tensor.dtype.name}; it must be int32 or int64")
     return tensor
@@ -92,6 +119,13 @@ def integer(name: str, value: Any) -> int:
     except TypeError:
         pass
     raise TypeError(f"{name} is {value!r}; it must be an integer")
+
+
+def attribute(name: str, value: Any) -> int:
+    """An integer that an op's attribute can hold."""
+    if not tf.int64.min <= (number := integer(name, value)) <= tf.int64.max:
+        raise ValueError(f"{name} is {number}; it must fit in 64 bits")
+    return number
 
 
 def size(name: str, value: Any) -> Size:

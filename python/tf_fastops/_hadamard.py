@@ -46,16 +46,16 @@ def hadamard_transform(
         A tensor like `x`.
     """
     x, signs = _convert.data(_convert.FLOATS, x=x, signs=signs)
-    if np.ndim(factor := _constant("scale", scale)) or np.asarray(factor).dtype.kind not in "iufV":
+    if (factor := _constant("scale", scale)).ndim or factor.dtype.kind not in "iufV":
         raise TypeError(f"scale is {scale!r}; it must be a real number")
-    if block_size is not None and _convert.integer("block_size", block_size) < 1:
+    if block_size is not None and _convert.attribute("block_size", block_size) < 1:
         raise ValueError(f"block_size is {block_size}; it must be at least 1")
     return _transform(
         x,
         signs,
         scale=repr(float(factor)),
         normalize=bool(normalize),
-        axis=_convert.integer("axis", axis),
+        axis=_convert.attribute("axis", axis),
         transpose=bool(transpose),
         block_size=int(block_size or 0),
         base=_as_text(base),
@@ -83,7 +83,7 @@ def hadamard_matrix(n: int, base: TensorLike = None, *, name: str | None = None)
 @as_written
 def random_signs(n: int, seed: int, *, name: str | None = None) -> np.ndarray:
     """Return n values of ±1 (float32) that depend only on the seed, in every release."""
-    n, seed = _convert.integer("n", n), _convert.integer("seed", seed)
+    n, seed = _convert.attribute("n", n), _convert.integer("seed", seed)
     if n < 0:
         raise ValueError(f"n is {n}; it must be at least 0")
     stream = hashlib.shake_128(f"tf-fastops signs {seed}".encode()).digest((n + 7) // 8)
@@ -98,17 +98,17 @@ def base_matrix(n: int, base: str) -> np.ndarray:
     return np.where(signs == ord("+"), 1, -1).astype(np.int8).reshape(math.isqrt(signs.size), -1)
 
 
-def _constant(name: str, value: Any) -> Any:
+def _constant(name: str, value: Any) -> np.ndarray:
     known = tf.get_static_value(value) if tf.is_tensor(value) else value
     if known is None:
         raise TypeError(f"{name} is {value!r}; it must be a Python or NumPy value")
-    return known
+    return _convert.array_of(name, known)
 
 
 def _as_text(base: TensorLike) -> str:
     if base is None:
         return ""
-    matrix = np.asarray(_constant("base", base))
+    matrix = _constant("base", base)
     if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
         raise ValueError(f"base has shape {matrix.shape}; it must be a square matrix")
     if not np.isin(matrix, (1, -1)).all():

@@ -152,5 +152,5 @@ def test_unusable_tensorflow(upgraded, tensorflow, fix):
 def test_never_loads_a_mismatch(field, monkeypatch, tmp_path):
     monkeypatch.setattr(tf, field, "2.99.1")
     monkeypatch.setenv("TF_FASTOPS_CACHE", str(tmp_path))
-    monkeypatch.setattr(_loader, "_build_once", lambda binding, version: None)
+    monkeypatch.setattr(_loader, "build_once", lambda binding, version: None)
     assert _loader.find_binding().is_relative_to(tmp_path)

@@ -18,10 +18,7 @@ TEXTS = {
     "reduce": ["sum", "mean", "prod", "min", "max", "std", "logsumexp", ""],
     "scale": ["0", "nan", "-inf", "1e300", ""],
 }
-LENGTHS = [0, 0, 1, 1, 2, 3, 8, 12, 33, 257, 1025, 2**30, 2**31, 2**40]
-
-
-SLOW_SIZES = (2**30, 2**31)  # valid, and gigabytes of output
+LENGTHS = [0, 0, 1, 1, 2, 3, 8, 12, 33, 257, 1025, 2**40]
 
 
 def resized(array, shape):
@@ -47,8 +44,8 @@ def with_lengths(call, new):
             changes[name] = resized(array, [new.get(len(array) - 1, len(array) - 1) + 1])
         elif name not in SIZES or array.ndim:
             changes[name] = resized(array, [new.get(size, size) for size in array.shape])
-        elif (size := new.get(int(array), int(array))) not in SLOW_SIZES:
-            changes[name] = np.array(size)
+        else:
+            changes[name] = np.array(new.get(int(array), int(array)))
     return changes
 
 
@@ -72,7 +69,7 @@ def forge_values(draw, call):
     name = draw(st.sampled_from(sorted(present(call))))
     array = call.inputs[name]
     if name in SIZES:
-        junk = [number for number in NUMBERS if number not in SLOW_SIZES]
+        junk = [number for number in NUMBERS if number != 2**31]  # valid, and gigabytes of output
     else:
         junk = NUMBERS if array.dtype.kind in "iu" else [np.nan, np.inf, -np.inf, 3e38, -1e9, 0.5]
     with np.errstate(all="ignore"):
@@ -146,6 +143,7 @@ def test_every_mix_of_empty_and_huge_axes(device, op, optional):
     call = CALLS[op] if optional else CALLS[op].but(**dict.fromkeys(optional_inputs(CALLS[op])))
     call = call.but(validate=False) if call.takes("validate") else call
     old, accepted = lengths(call)[1:], 0
-    for new in itertools.product(*[(size, 0, 2**30 if size > 4 else 2**40) for size in old]):
+    sides = call.inputs["guide"].shape[1:] if "guide" in call.inputs else ()  # these have a limit
+    for new in itertools.product(*[(size, 0, 2**30 if size in sides else 2**40) for size in old]):
         accepted += survives(call.but(**with_lengths(call, dict(zip(old, new, strict=True)))))
     assert accepted

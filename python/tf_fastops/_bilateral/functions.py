@@ -125,7 +125,7 @@ def bilateral_splat(
     """
     values, guide, coords = _convert.data(FLOATS, values=values, guide=guide, coords=coords)
     if tf.is_tensor(grid_shape) and grid_shape.shape.is_compatible_with([3]):
-        grid_shape = tf.unstack(grid_shape, 3)
+        grid_shape = tf.unstack(_convert.tensor_of("grid_shape", grid_shape), 3)
     if tf.is_tensor(grid_shape) or not hasattr(grid_shape, "__len__") or len(grid_shape) != 3:
         raise ValueError(f"grid_shape is {grid_shape!r}; it must be (GH, GW, D)")
     sizes = [_convert.size("a size in grid_shape", size) for size in grid_shape]

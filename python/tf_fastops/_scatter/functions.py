@@ -7,7 +7,7 @@ from .._autograph import as_written
 from .._convert import FLOATS, INTEGERS, TensorLike
 from .._forms import replaceable
 from . import calls
-from .segments import Segments, must_check, resolve, segment_count
+from .segments import Segments, is_from_offsets, must_check, resolve, segment_count
 
 _reduce_segments = replaceable(calls.reduce_segments)
 _softmax = replaceable(calls.softmax)
@@ -39,7 +39,7 @@ def _scatter(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     allowed = FLOATS + INTEGERS if reduce in _FOR_INTEGERS else FLOATS
     src, initial = _convert.data(allowed, src=src, initial=initial)
-    axis = _convert.integer("axis", axis)
+    axis = _convert.attribute("axis", axis)
     index = resolve("index", index, validate, lambda: _convert.length("src", src, axis))
     if num_segments is None and initial is not None:
         num_segments = _convert.length("initial", initial, axis)
@@ -66,7 +66,7 @@ def _normalize(
     name: str | None,
 ) -> tf.Tensor:
     (src,) = _convert.data(FLOATS, src=src)
-    axis = _convert.integer("axis", axis)
+    axis = _convert.attribute("axis", axis)
     index = resolve("index", index, validate, lambda: _convert.length("src", src, axis))
     count = segment_count(index, num_segments)
     validate = must_check(validate, index)
@@ -266,7 +266,7 @@ def gather(
     """
     (values,) = _convert.data(FLOATS + INTEGERS, values=values)
     index = resolve("index", index, validate)
-    axis = _convert.integer("axis", axis)
+    axis = _convert.attribute("axis", axis)
     return _gather(values, index, axis=axis, validate=must_check(validate, index), name=name)
 
 
@@ -300,7 +300,7 @@ def gather_scatter(
     reduce = reduction(reduce, FOR_MESSAGES)
     values, weights = _convert.data(FLOATS + INTEGERS, values=values, weights=weights)
     # Offsets do not tell the number of edges without a wait, so the other end goes first.
-    if isinstance(source, Segments) and source.indices.dtype == tf.bool:
+    if isinstance(source, Segments) and is_from_offsets("source", source):
         target = resolve("target", target, validate)
         source = resolve("source", source, validate, lambda: _edges("target", target))
     else:

@@ -82,13 +82,30 @@ def _fields(
     return _group(plain.values, count, sorted=is_sorted, validate=bool(validate), name=name)
 
 
+def _tensors(name: str, segments: Segments) -> Segments:
+    """The fields may be arrays, as `as_numpy_iterator` or a pickle leaves them."""
+    fields = Segments(*(_convert.tensor_of(name, field) for field in segments))
+    dtypes = [field.dtype for field in fields]
+    if dtypes[1:] != [tf.uint32, tf.uint32, tf.int64]:
+        raise TypeError(
+            f"{name} is a Segments of dtypes {[dtype.name for dtype in dtypes]}; build it with "
+            "Segments.from_index, from_sorted_index or from_offsets"
+        )
+    return fields
+
+
+def is_from_offsets(name: str, segments: Segments) -> bool:
+    return bool(_convert.tensor_of(name, segments.indices).dtype == tf.bool)
+
+
 def resolve(
     name: str, index: TensorLike, validate: bool, length: Callable[[], Size] | None = None
 ) -> Index:
     """An index argument as op inputs. `length` gives the number of elements, if data tells it."""
     if not isinstance(index, Segments):
         return Index(_convert.indices(name, index))
-    if index.indices.dtype != tf.bool:
+    index = _tensors(name, index)
+    if not is_from_offsets(name, index):
         return Index(*index)
     size = length() if length else _convert.size("the last offset", index.offsets[-1])
     _, keys = _expand_offsets(index.offsets, size, cover=True, validate=bool(validate))

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from .. import _convert
 from .._convert import Size
-from .._scatter import Segments, functions
+from .._scatter import functions
+from .._scatter.segments import Segments
 from ._base import Layer, at_least, register
 
 
