@@ -76,7 +76,10 @@ def report(gpu: bool, only: str) -> None:
         if not re.search(only, name):
             continue
         cells = []
-        for small, large, unit in zip(measure(usual), measure(larger), (1e3, 1e6), strict=True):
-            cells.append(f"{small / unit:,.4g} → {large / unit:,.4g}")
-            cells.append(f"{large / small:.1f}" + " missed" * (large > MOST * small))
+        formats = [(1e3, 2 * gpu), (1e6, 0)]
+        for small, large, (unit, digits) in zip(
+            measure(usual), measure(larger), formats, strict=True
+        ):
+            cells.append(f"{small / unit:,.{digits}f} → {large / unit:,.{digits}f}")
+            cells.append(f"{large / small:.1f}" + " (over 12)" * (large > MOST * small))
         print(table_row(name, *cells), flush=True)

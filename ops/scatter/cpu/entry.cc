@@ -14,7 +14,9 @@ Problem checked(const Call& call, const Threads& threads) {
 Problem run_reduction(const Call& call, const Threads& threads) {
   Problem p = checked(call, threads);
   Arena arena(call.scratch);
-  const CpuBuffers buffers(arena, call, p);
+  CpuBuffers buffers(arena, call, p);
+  // Each streaming thread reads the whole index, which pays only beside its share of long rows.
+  if (threads.count > greater(p.layout.width * size_of(p.dtype) / 16, 4)) buffers.states = nullptr;
   buffers.stand_ins.complete(p);
   if (p.wide() && !p.grouping) p.grouping = buffers.sort.run(p, threads);
   std::fill_n(p.counts, p.layout.keys, 0);

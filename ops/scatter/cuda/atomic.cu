@@ -55,6 +55,11 @@ struct Elements {
   }
 };
 
+// The cells that one launch collects.
+struct Window {
+  uint32_t first, size;
+};
+
 // When many lanes have the same address, leaves their merged cell in the first and kNone in the
 // rest.
 template <class Op>
@@ -76,7 +81,7 @@ __device__ __forceinline__ void merge_lanes(uint32_t& at, typename Op::Cell& cel
 template <class Op, bool kScalars>
 __global__ void __launch_bounds__(kAtomicThreads, kScalars ? 3 : 2)
     collect(const __grid_constant__ Problem p, const __grid_constant__ Elements elements,
-            typename Op::Cell* cells) {
+            const __grid_constant__ Window window, typename Op::Cell* cells) {
   using Cell = typename Op::Cell;
   __shared__ uint32_t owners[kSlots];
   __shared__ Cell cached[kSlots];
@@ -105,6 +110,7 @@ __global__ void __launch_bounds__(kAtomicThreads, kScalars ? 3 : 2)
     for (int i = 0; i < kBatch; ++i) {
       uint32_t at = first + i * stride < elements.size ? layout.key(rows[i], segments[i]) : kNone;
       if (!kScalars && at != kNone) at = layout.key_offset(at) + shifts[i];
+      if (at - window.first >= window.size) at = kNone;
       Cell cell = Op::of(p, values[i][0], rows[i]);
       // Lanes a whole number of rows apart stand for all pairs.
       const uint32_t other = __shfl_down_sync(kAllLanes, at, layout.width);
@@ -153,8 +159,15 @@ void run_collect(const Problem& p, typename Op::Cell* cells, Stream stream) {
   const int64_t blocks =
       lesser(ceil_div(elements.size, kAtomicThreads * kBatch),
              (elements.scalars ? 3 : 2) * device_attribute(cudaDevAttrMultiProcessorCount));
-  launch(elements.scalars ? collect<Op, true> : collect<Op, false>, {blocks, kAtomicThreads},
-         stream, p, elements, cells);
+  // Atomics on cells that have left the L2 cache cost more than reading the data a few times over.
+  const int64_t size = p.reduced_elements();
+  int64_t passes =
+      ceil_div<int64_t>(size * sizeof(*cells), device_attribute(cudaDevAttrL2CacheSize) / 2);
+  if (passes > (elements.scalars ? 4 : 2)) passes = 1;
+  for (int64_t first = 0, step = ceil_div(size, greater(passes, 1)); first < size; first += step) {
+    launch(elements.scalars ? collect<Op, true> : collect<Op, false>, {blocks, kAtomicThreads},
+           stream, p, elements, {uint32_t(first), uint32_t(lesser(step, size - first))}, cells);
+  }
 }
 
 template <class Op>

@@ -1,4 +1,4 @@
-"""From 2^22 wide rows on, the CPU reads them in their own order."""
+"""Sizes at which the kernels change their ways, to stay within the caches."""
 
 import functools
 
@@ -62,5 +62,21 @@ def test_initial_and_softmax(device):
 
 def test_forged_segments_stay_inside_the_buffers(device):
     junk = np.random.default_rng(0).choice([0, 1, 2, 5, ROWS, 2**32 - 1], (3, ROWS))
-    forged = fo.Segments(*tf.unstack(tf.constant(junk.astype(np.uint32))), tf.zeros(4, tf.int64))
+    forged = fo.Segments(*junk.astype(np.uint32), np.zeros(4, np.int64))
     assert fo.scatter_max(tf.ones((ROWS, WIDTH)), forged, 0)[0].numpy().shape == (3, WIDTH)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("cells", [2**19, 2**21, 2**23 + 5])
+def test_narrow_rows_into_many_segments(device, cells, width):
+    """A GPU collects a table of a few times its L2 cache in parts."""
+    rng, segments = np.random.default_rng(4), cells // width
+    index = np.append(rng.integers(-1, segments, 2**18), [0, segments - 1, segments // 2] * 2)
+    values = rng.integers(1, 100, (len(index), width)).astype(np.float32)
+    sums, maxima = np.zeros((2, segments + 1, width), np.float32)  # padding lands in the last
+    np.add.at(sums, index, values)
+    np.maximum.at(maxima, index, values)
+    counts = np.bincount(index[index >= 0])[:, None]
+    means = sums[:-1] / np.maximum(counts, 1)
+    for reduce, wanted in (("sum", sums[:-1]), ("mean", means), ("max", maxima[:-1])):
+        assert_close(fo.scatter(values, index, 0, reduce=reduce), wanted)
