@@ -93,7 +93,8 @@ inline int resolve_axis(int64_t axis, const Shape& shape, const char* name) {
 // Kernels rely on this for vector accesses; the adapters copy any input that lacks it.
 inline constexpr int kAlignment = 16;
 
-// Dense and row-major. `data` is null in shape rules and scratch bounds.
+// Dense and row-major. `data` is null if there are no elements. Shape rules ignore it, and scratch
+// bounds may ask only whether it is null.
 struct Tensor {
   void* data = nullptr;
   DType dtype = DType::f32;

@@ -15,14 +15,6 @@ Layout layout_of(const Call& call) {
           call.has("values") ? data[axis] : call.integer("num_segments")};
 }
 
-// Scratch bounds see no data, so an input that has elements must still look present.
-template <class T = void>
-const T* given(const Call& call, const char* name) {
-  alignas(kAlignment) static constexpr T* kPlaceholder[1] = {};
-  if (!call.has(name) || call.shape(name).elements() == 0) return nullptr;
-  return call.read(name) ? call.read<T>(name) : reinterpret_cast<const T*>(kPlaceholder);
-}
-
 }  // namespace
 
 Reduce parse_reduce(const std::string& name) {
@@ -39,7 +31,7 @@ Problem::Problem(const Call& call) : layout(layout_of(call)) {
   dtype = call.input(data).dtype;
   if (edges) index_name = "target";
   index = Indices(call, index_name);
-  grouping = {given<uint32_t>(call, "keys"), given<uint32_t>(call, "order")};
+  grouping = {call.read<uint32_t>("keys"), call.read<uint32_t>("order")};
   validate = call.flag("validate");
   order_out = call.write<uint32_t>("grouped_order");
   keys_out = call.write<uint32_t>("grouped_keys");
@@ -49,7 +41,7 @@ Problem::Problem(const Call& call) : layout(layout_of(call)) {
   if (edges) {
     source = Indices(call, "source");
     src_rows = call.shape("values")[0];
-    weights = {given(call, "weights"), dtype};
+    weights = {call.read("weights"), dtype};
     if (weights && call.shape("weights").rank() == 2) heads = call.shape("weights")[1];
     head_width = layout.width / heads;
   }

@@ -44,7 +44,7 @@ Tensor view(const ffi::AnyBuffer& buffer) {
   return tensor;
 }
 
-Call rebuild(const OpDescription& op, const ffi::RemainingArgs& operands,
+Call rebuild(const OpDescription& op, Device device, const ffi::RemainingArgs& operands,
              const ffi::RemainingRets& results, const ffi::Dictionary& attributes) {
   Call call;
   const auto copy_attribute = [&](const std::string& name) {
@@ -70,8 +70,13 @@ Call rebuild(const OpDescription& op, const ffi::RemainingArgs& operands,
   for (const Argument& output : op.outputs) {
     if (present(output)) call.outputs[output.name] = view(**results.get<ffi::AnyBuffer>(result++));
   }
-  call.scratch = (*results.get<ffi::AnyBuffer>(result))->untyped_data();
+
   call.deterministic = *attributes.get<int64_t>(kDeterministicAttribute);
+  const ffi::AnyBuffer scratch = **results.get<ffi::AnyBuffer>(result);
+  if (static_cast<int64_t>(scratch.size_bytes()) != op.scratch_bytes(call, device)) {
+    throw std::logic_error(concat(op.name, " was compiled with another scratch than it needs"));
+  }
+  call.scratch = scratch.untyped_data();
   return call;
 }
 
@@ -82,7 +87,7 @@ void run(const OpDescription& op, const Call& call, ffi::ThreadPool& pool) {
                 [&](std::function<void()> task) { pool.Schedule(std::move(task)); }});
 }
 
-template <class Context>
+template <class Context, Device device>
 XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
   static auto* const handler =
       ffi::Ffi::Bind()
@@ -94,7 +99,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
                  ffi::Dictionary attributes) -> ffi::Error {
             const absl::Status status = guarded([&] {
               const OpDescription& op = find_op(*attributes.get<std::string_view>(kOpAttribute));
-              run(op, rebuild(op, operands, results, attributes), context);
+              run(op, rebuild(op, device, operands, results, attributes), context);
             });
             if (status.ok()) return ffi::Error::Success();
             return {static_cast<XLA_FFI_Error_Code>(status.code()), std::string(status.message())};
@@ -107,8 +112,9 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
 
 void register_xla_handlers() {
   const XLA_FFI_Api* api = ffi::GetXlaFfiApi();
-  ffi::Ffi::RegisterStaticHandler(api, kXlaTarget, "Host", handle<ffi::ThreadPool>);
-  ffi::Ffi::RegisterStaticHandler(api, kXlaTarget, "CUDA", handle<ffi::PlatformStream<Stream>>);
+  ffi::Ffi::RegisterStaticHandler(api, kXlaTarget, "Host", handle<ffi::ThreadPool, Device::cpu>);
+  ffi::Ffi::RegisterStaticHandler(api, kXlaTarget, "CUDA",
+                                  handle<ffi::PlatformStream<Stream>, Device::cuda>);
 }
 
 }  // namespace fastops::binding

@@ -13,6 +13,12 @@ xla::Shape row_major(xla::PrimitiveType type, const Shape& shape) {
   return xla::ShapeUtil::MakeShapeWithDescendingLayout(type, shape.dims);
 }
 
+// There is no data yet, but the scratch must be planned as it will be when there is.
+Tensor stand_in(tf::DataType type, const Shape& shape) {
+  alignas(kAlignment) static char never_read;
+  return {shape.elements() ? &never_read : nullptr, from_tf(type), shape};
+}
+
 // An MLIR dictionary. The shape rule has checked every string, so none needs escaping.
 std::string backend_config(const Node& node, const Call& call) {
   auto attributes = call.attributes;
@@ -70,14 +76,14 @@ class XlaKernel : public tf::XlaOpKernel {
           const Shape shape = from_tf(context->InputShape(i));
           operands.push_back(context->Input(i));
           operand_shapes.push_back(row_major(context->input_xla_type(i), shape));
-          return Tensor{nullptr, from_tf(context->input_type(i)), shape};
+          return stand_in(context->input_type(i), shape);
         });
     call.deterministic = tf::OpDeterminismRequired();
 
     const Shapes shapes = node_.op->output_shapes(call);
     for (int i = 0; i < context->num_outputs(); ++i) {
       const std::string& name = node_.outputs[i]->name;
-      call.outputs[name] = {nullptr, from_tf(context->expected_output_dtype(i)), shapes.at(name)};
+      call.outputs[name] = stand_in(context->expected_output_dtype(i), shapes.at(name));
       result_shapes.push_back(row_major(context->output_xla_type(i), shapes.at(name)));
     }
     result_shapes.push_back(row_major(xla::U8, {node_.op->scratch_bytes(call, device_)}));

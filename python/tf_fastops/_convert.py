@@ -123,7 +123,8 @@ def integer(name: str, value: Any) -> int:
 
 def attribute(name: str, value: Any) -> int:
     """An integer that an op's attribute can hold."""
-    if not tf.int64.min <= (number := integer(name, value)) <= tf.int64.max:
+    number = integer(name, value)
+    if not tf.int64.min <= number <= tf.int64.max:
         raise ValueError(f"{name} is {number}; it must fit in 64 bits")
     return number
 

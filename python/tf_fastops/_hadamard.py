@@ -46,7 +46,8 @@ def hadamard_transform(
         A tensor like `x`.
     """
     x, signs = _convert.data(_convert.FLOATS, x=x, signs=signs)
-    if (factor := _constant("scale", scale)).ndim or factor.dtype.kind not in "iufV":
+    factor = _constant("scale", scale)
+    if factor.ndim or factor.dtype.kind not in "iufV":
         raise TypeError(f"scale is {scale!r}; it must be a real number")
     if block_size is not None and _convert.attribute("block_size", block_size) < 1:
         raise ValueError(f"block_size is {block_size}; it must be at least 1")

@@ -176,6 +176,24 @@ def test_hdrnet_graph_loads(device):
     assert np.isclose(np.sum(to_grid), 20 * 12)
 
 
+@pytest.mark.parametrize(("items", "with_coords"), [(2, False), (2, True), (300, False)])
+def test_xla_plans_the_scratch_for_optional_inputs(device, items, with_coords):
+    """Coordinates, a bank and a large batch each change which kernels run."""
+    rng = np.random.default_rng(0)
+    bank, guide, coords = map(rng.random, [(3, 2, 2, 4, 4), (items, 24, 24), (items, 24, 24, 2)])
+    options = {"grid_index": rng.integers(0, 3, items), "coords": coords if with_coords else None}
+
+    def run(bank, guide):
+        def function(*inputs):
+            return fo.bilateral_slice(*inputs, **options)
+
+        return function(bank, guide), *gradients(function, [bank, guide])
+
+    compiled = tf.function(run, jit_compile=True, autograph=False)
+    for actual, wanted in zip(compiled(bank, guide), run(bank, guide), strict=True):
+        np.testing.assert_array_equal(actual, wanted)
+
+
 @pytest.mark.slow
 def test_over_two_billion_elements(device):
     side = 27000
