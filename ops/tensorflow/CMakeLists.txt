@@ -23,5 +23,9 @@ target_include_directories(binding SYSTEM PRIVATE
   "${TF_INCLUDE}" "${TF_INCLUDE}/external/highwayhash" "${TF_INCLUDE}/external/farmhash_archive/src")
 # TensorFlow's classes have another layout without NDEBUG. -O1, as this code is not hot.
 target_compile_options(binding PRIVATE ${TF_COMPILE_FLAGS} -DNDEBUG -O1 -Wno-deprecated-declarations)
+# -L goes among the options: among the libraries, CMake would not quote a path with spaces.
+set(search_path ${TF_LINK_FLAGS})
+list(FILTER search_path INCLUDE REGEX "^-L")
+list(REMOVE_ITEM TF_LINK_FLAGS ${search_path})
 target_link_libraries(binding PRIVATE kernels ${TF_LINK_FLAGS} -l:libtensorflow_cc.so.2)
-target_link_options(binding PRIVATE LINKER:--no-undefined)
+target_link_options(binding PRIVATE ${search_path} LINKER:--no-undefined)

@@ -64,7 +64,8 @@ def _compile(work: Path, version: str) -> Path:
         except (subprocess.CalledProcessError, FileNotFoundError) as error:
             raise ImportError(
                 f"tf-fastops could not build its binding for TensorFlow {version}. That needs a "
-                "C++ compiler (install g++, or set CXX) and `pip install cmake ninja`.\n"
+                "C++ compiler (install g++, or set CXX) and `pip install cmake ninja`. If you have "
+                "those, this TensorFlow may need a newer tf-fastops.\n"
                 f"{str(getattr(error, 'output', error))[-2000:]}"
             ) from None
     return ready

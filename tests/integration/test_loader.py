@@ -21,10 +21,12 @@ import tf_fastops_cli
 from tf_fastops import _loader
 
 COMPILER = """#!/bin/sh
-output=$(echo "$*" | sed 's/.* -o \\([^ ]*\\).*/\\1/')
+for word; do [ "$previous" != -o ] || output=$word; previous=$word; done
 case "$output" in
   */binding.dir/*) [ -z "$HANG" ] || { touch "$HANG"; sleep 100; }; touch "$output" ;;
-  *libtf_fastops_binding*) cp "$BINDING" "$output" ;;
+  *libtf_fastops_binding*)
+    for word; do case $word in -L*) [ -d "${word#-L}" ] || exit 1 ;; esac; done
+    cp "$BINDING" "$output" ;;
   *) exec c++ "$@" ;;
 esac
 """
@@ -44,7 +46,8 @@ class Installation:
         for package in (fo, tf_fastops_cli):
             shutil.copytree(package.__path__[0], self.site / package.__name__, ignore=ignored)
         self.link = self.site / "outer.pth"
-        self.link.write_text(str(Path(tf.sysconfig.get_lib()).parent))
+        (folder / "with spaces").symlink_to(Path(tf.sysconfig.get_lib()).parent)
+        self.link.write_text(str(folder / "with spaces"))
         (folder / "c++").write_text(COMPILER)
         (folder / "c++").chmod(0o755)
 
