@@ -10,7 +10,13 @@ _binding = _loader.find_binding()
 
 import tensorflow as tf  # noqa: E402  (the loader says what to install if it is missing)
 
-ops = tf.load_op_library(str(_binding))
+_REINSTALL = "Install it again (pip install --force-reinstall --no-deps --no-cache-dir)"
+
+try:
+    ops = tf.load_op_library(str(_binding))
+except tf.errors.NotFoundError as error:  # a damaged file, or one built on a newer system
+    _fix = f"{_REINSTALL} from source" if _binding.parent == _loader.NATIVE else "Delete its folder"
+    raise ImportError(f"tf-fastops cannot load {_binding} ({error.message}). {_fix}.") from None
 _kernels = ctypes.CDLL(str(_binding.with_name(_loader.KERNELS)))
 
 
@@ -47,7 +53,6 @@ def build_info() -> dict[str, Any]:
 if build_info()["cuda"] is None and tf.config.list_physical_devices("GPU"):
     warnings.warn(
         "TensorFlow sees a GPU, but tf-fastops was built without CUDA, so its ops run on the CPU. "
-        "Install it again (pip install --force-reinstall --no-deps --no-cache-dir) without "
-        "FASTOPS_CUDA=OFF.",
+        f"{_REINSTALL} without FASTOPS_CUDA=OFF.",
         stacklevel=2,
     )

@@ -53,6 +53,7 @@ def examine() -> list[str]:
 
     from . import known_values
 
+    tf.get_logger().setLevel("ERROR")  # it would take the many small functions for retracing
     info = fo.build_info()
     architectures = " ".join(info["cuda_architectures"])
     _show("binding", f"for TensorFlow {info['tensorflow']}, {fo.library_path()}")

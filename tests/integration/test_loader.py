@@ -151,6 +151,12 @@ def test_unusable_tensorflow(upgraded, tensorflow, fix):
         assert fix in errors and len(errors.strip().splitlines()) == 1
 
 
+def test_binding_that_does_not_load(upgraded):
+    (upgraded.site / "tf_fastops/_lib" / Path(fo.library_path()).name).write_text("damaged")
+    last_line = failure(upgraded.start(*COMMAND, "doctor")).splitlines()[-1]
+    assert "cannot load" in last_line and "Install it again" in last_line
+
+
 @pytest.mark.parametrize("field", ["__version__", "__git_version__"])
 def test_never_loads_a_mismatch(field, monkeypatch, tmp_path):
     monkeypatch.setattr(tf, field, "2.99.1")
