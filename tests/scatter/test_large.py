@@ -60,6 +60,13 @@ def test_initial_and_softmax(device):
     np.testing.assert_allclose(totals, expected("max")[1][:, 0] >= 0, atol=1e-9)
 
 
+def test_more_segments_than_one_table_holds(device):
+    values, segments = problem()[0], 2**20
+    index = np.random.default_rng(5).integers(0, segments, ROWS)
+    sums = np.stack([np.bincount(index, column, segments) for column in values.T], 1)
+    assert_close(fo.scatter(values.astype(np.float32), index, 0, num_segments=segments), sums)
+
+
 def test_forged_segments_stay_inside_the_buffers(device):
     junk = np.random.default_rng(0).choice([0, 1, 2, 5, ROWS, 2**32 - 1], (3, ROWS))
     forged = fo.Segments(*junk.astype(np.uint32), np.zeros(4, np.int64))

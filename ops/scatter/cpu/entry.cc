@@ -16,7 +16,8 @@ Problem run_reduction(const Call& call, const Threads& threads) {
   Arena arena(call.scratch);
   CpuBuffers buffers(arena, call, p);
   // Each streaming thread reads the whole index, which pays only beside its share of long rows.
-  if (threads.count > greater(p.layout.width * size_of(p.dtype) / 16, 4)) buffers.states = nullptr;
+  if (threads.count > clamp(p.layout.width * size_of(p.dtype) / 16, 4, kMaxStreamers))
+    buffers.states = nullptr;
   buffers.stand_ins.complete(p);
   if (p.wide() && !p.grouping) p.grouping = buffers.sort.run(p, threads);
   std::fill_n(p.counts, p.layout.keys, 0);

@@ -25,6 +25,8 @@ struct CountingSort {
 inline constexpr int kBlockColumns = 256;
 inline constexpr int kVectorColumns = 16;  // in the widest vector
 
+inline constexpr int kMaxStreamers = 16;
+
 // Whether the rows are better read in their own order: see reduce_streamed.cc.
 inline bool streams(const Problem& p) {
   const Layout& l = p.layout;
@@ -40,7 +42,8 @@ struct CpuBuffers {
   int64_t parts;   // of the rows; narrow rows use at most one for each thread
   int64_t blocks;  // of the columns, over all copies
   int64_t block_columns;
-  char* states;    // of every key, if the rows are streamed
+  int64_t slice;   // the most keys that a task streams
+  char* states;    // of a slice for each worker, if the rows are streamed
   char* partials;  // wide: two for each task and column; narrow: tables
 
   CpuBuffers(Arena& arena, const Call&, const Problem& p)
@@ -60,7 +63,9 @@ struct CpuBuffers {
     partials = arena.take<char>(count * kPartialBytes);
     const int fields = p.reduce <= Reduce::prod ? 1 : 2;
     const int64_t state = fields * round_up(block_columns, kVectorColumns) * wide_size_of(p.dtype);
-    states = arena.take<char>(streams(p) ? l.keys * state : 0);
+    // Each slice costs a reading of the index, so there are few.
+    slice = lesser(l.keys, greater(ceil_div(l.keys, 8), (8 << 20) / greater(state, 1)));
+    states = arena.take<char>(streams(p) ? kMaxStreamers * slice * state : 0);
   }
 };
 

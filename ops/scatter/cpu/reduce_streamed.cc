@@ -17,9 +17,9 @@ class Streamer {
   using Row = Columns<Policy>;
 
  public:
-  Streamer(const Problem& p, const CpuBuffers& b, int64_t low, int64_t high)
+  Streamer(const Problem& p, const CpuBuffers& b, int worker, int64_t low, int64_t high)
       : p_(p),
-        table_(reinterpret_cast<A*>(b.states)),
+        table_(reinterpret_cast<A*>(b.states) + worker * b.slice * Row::elements(p.layout.width)),
         width_(p.layout.width),
         stride_(Row::elements(width_)),
         low_(low),
@@ -38,7 +38,8 @@ class Streamer {
   }
 
  private:
-  HWY_INLINE Row state(int64_t key) const { return {p_, width_, table_ + key * stride_}; }
+  HWY_INLINE A* states_of(int64_t key) const { return table_ + (key - low_) * stride_; }
+  HWY_INLINE Row state(int64_t key) const { return {p_, width_, states_of(key)}; }
 
   // Takes the next rows that have one of this task's keys. No branch depends on a key.
   template <class Index>
@@ -66,7 +67,7 @@ class Streamer {
     for (int i = 0; i < size; ++i) {
       const int ahead = lesser(i + kRowsAhead, size - 1);
       prefetch(p_.src.as<char>() + int64_t{rows_[ahead]} * width_ * bytes, width_ * bytes);
-      prefetch(table_ + int64_t{keys_[ahead]} * stride_, stride_ * sizeof(A));
+      prefetch(states_of(keys_[ahead]), stride_ * sizeof(A));
       const A* values = read_run(p_.src, int64_t{rows_[i]} * width_, width_, buffer);
       state(keys_[i]).fold(values, rows_[i], p_.counts[keys_[i]]++);
     }
@@ -89,20 +90,20 @@ void reduce_streamed(const Problem& p, const CpuBuffers& b, const Threads& threa
       if (key_at(at) < keys) p.counts[key_at(at)] = kLeftOut;
     }
   }
-  // Equal shares of the rows that are not padding. Even forged keys give no two tasks one key.
+  // Equal shares of the rows that are not padding, cut into slices. Even forged keys give no two
+  // tasks one key.
   const int64_t used = first_where(rows, [&](int64_t at) { return key_at(at) == keys; });
   std::vector<int64_t> bounds{0};
-  for (int task = 1; task < threads.count && used; ++task) {
-    bounds.push_back(
-        greater(key_at(lesser(share(used, task, threads.count), used - 1)), bounds.back()));
+  for (int task = 1; task <= threads.count; ++task) {
+    const int64_t at = share(used, task, threads.count), low = bounds.back();
+    const int64_t span = (at < used ? key_at(at) : keys) - low, slices = ceil_div(span, b.slice);
+    for (int64_t i = 1; i <= slices; ++i) bounds.push_back(low + share(span, i, slices));
   }
-  bounds.push_back(keys);
 
   visit_wide(p.dtype, [&](auto tag) {
     visit_policy<decltype(tag)>(p.reduce, [&](auto policy) {
-      parallel_for(threads, bounds.size() - 1, [&](int64_t task, int) HWY_ATTR {
-        if (bounds[task] == bounds[task + 1]) return;
-        Streamer<decltype(policy)>(p, b, bounds[task], bounds[task + 1]).run();
+      parallel_for(threads, bounds.size() - 1, [&](int64_t task, int worker) HWY_ATTR {
+        Streamer<decltype(policy)>(p, b, worker, bounds[task], bounds[task + 1]).run();
       });
     });
   });
