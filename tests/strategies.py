@@ -9,24 +9,24 @@ integers = st.sampled_from([tf.int64, tf.int32])
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 
-def sizes(largest, smallest=1):
+def sizes(largest):
     """Small ones, and those on either side of a vector, a warp or a tile."""
     edges = [2**bits + step for bits in range(3, 17) for step in (-1, 0, 1)]
     edges = [size for size in edges if size <= largest] or [largest]
     return st.one_of(
-        st.integers(smallest, min(largest, 5)),
-        st.integers(smallest, largest),
+        st.integers(1, min(largest, 5)),
+        st.integers(1, largest),
         st.sampled_from(edges),
     )
 
 
 @st.composite
-def shapes(draw, rank, elements, smallest=1):
+def shapes(draw, rank, elements):
     """With about that many elements at most, and the long axis anywhere."""
     shape = []
     for _ in range(rank):
-        shape.append(draw(sizes(max(elements, 1), smallest)))
-        elements //= max(shape[-1], 1)
+        shape.append(draw(sizes(elements)))
+        elements //= shape[-1]
     return draw(st.permutations(shape))
 
 

@@ -34,15 +34,10 @@ def assert_no_leak(device, run):
     assert bytes_in_use(device) - before < 90_000
 
 
-def prepared(call):
-    """The function that makes this call, and its argument."""
-    return call.run(lambda function: lambda tensors: (function, tensors))
-
-
 def test_eager_calls(device):
     """None fails: TensorFlow itself keeps some 750 bytes for each eager op that does."""
 
-    calls = [prepared(call) for call in CALLS.values()]
+    calls = [call.prepared() for call in CALLS.values()]
 
     def run(count):
         for function, tensors in itertools.islice(itertools.cycle(calls), count):
@@ -52,7 +47,7 @@ def test_eager_calls(device):
 
 
 def test_xla_calls(device):
-    functions, tensors = zip(*map(prepared, CALLS.values()), strict=True)
+    functions, tensors = zip(*(call.prepared() for call in CALLS.values()), strict=True)
 
     @tf.function(jit_compile=True, autograph=False)
     def each_op(tensors):

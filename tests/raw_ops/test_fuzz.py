@@ -28,18 +28,14 @@ def resized(array, shape):
     return np.resize(array, shape) if math.prod(shape) else np.empty(shape, array.dtype)
 
 
-def present(call):
-    return {name: array for name, array in call.inputs.items() if array is not None}
-
-
 def lengths(call):
-    return sorted({size for array in present(call).values() for size in array.shape} | {1})
+    return sorted({size for array in call.present().values() for size in array.shape} | {1})
 
 
 def with_lengths(call, new):
     """Maps every axis and size of one length alike, which keeps them in agreement."""
     changes = {}
-    for name, array in present(call).items():
+    for name, array in call.present().items():
         if name == "offsets" and "num_segments" in call.inputs and array.ndim == 1:
             changes[name] = resized(array, [new.get(len(array) - 1, len(array) - 1) + 1])
         elif name not in SIZES or array.ndim:
@@ -56,7 +52,7 @@ def resize_everywhere(draw, call):
 
 
 def reshape_one(draw, call):
-    name = draw(st.sampled_from(sorted(present(call))))
+    name = draw(st.sampled_from(sorted(call.present())))
     shape = list(call.inputs[name].shape)
     start = draw(st.integers(0, len(shape)))
     shape[start : start + draw(st.integers(0, 2))] = draw(
@@ -66,7 +62,7 @@ def reshape_one(draw, call):
 
 
 def forge_values(draw, call):
-    name = draw(st.sampled_from(sorted(present(call))))
+    name = draw(st.sampled_from(sorted(call.present())))
     array = call.inputs[name]
     if name in SIZES:
         junk = [number for number in NUMBERS if number != 2**31]  # valid, and gigabytes of output
@@ -92,12 +88,8 @@ def retype(draw, call):
         }
 
 
-def optional_inputs(call):
-    return [argument.name for argument in DEFINITIONS[call.op].input_arg if argument.number_attr]
-
-
 def leave_out(draw, call):
-    return {name: None for name in optional_inputs(call) if draw(st.booleans())}
+    return {name: None for name in call.optional_inputs() if draw(st.booleans())}
 
 
 def set_attributes(draw, call):
@@ -140,7 +132,7 @@ def test_never_crashes(device, op, data, mode):
 @pytest.mark.parametrize("op", CALLS)
 def test_every_mix_of_empty_and_huge_axes(device, op, optional):
     """An empty tensor costs nothing, however long its other axes: no kernel may walk along them."""
-    call = CALLS[op] if optional else CALLS[op].but(**dict.fromkeys(optional_inputs(CALLS[op])))
+    call = CALLS[op] if optional else CALLS[op].but(**dict.fromkeys(CALLS[op].optional_inputs()))
     call = call.but(validate=False) if call.takes("validate") else call
     old, accepted = lengths(call)[1:], 0
     sides = call.inputs["guide"].shape[1:] if "guide" in call.inputs else ()  # these have a limit

@@ -49,10 +49,8 @@ def test_wrong_ranks(device, mode, call):
 
 @each_call
 def test_optional_input_given_twice(device, mode, call):
-    for argument in DEFINITIONS[call.op].input_arg:
-        if argument.number_attr:
-            twice = {argument.name: [call.inputs[argument.name]] * 2}
-            assert_refused(call, mode, f"{argument.name} is a list of 2", **twice)
+    for name in call.optional_inputs():
+        assert_refused(call, mode, f"{name} is a list of 2", **{name: [call.inputs[name]] * 2})
     assert call.run(mode)
 
 

@@ -37,25 +37,36 @@ class RawCall(NamedTuple):
     def takes(self, attribute):
         return attribute in [declared.name for declared in DEFINITIONS[self.op].attr]
 
+    def present(self):
+        return {name: value for name, value in self.inputs.items() if value is not None}
+
+    def optional_inputs(self):
+        return [
+            argument.name for argument in DEFINITIONS[self.op].input_arg if argument.number_attr
+        ]
+
     def describe(self):
-        shapes = {n: f"{a.dtype}{list(a.shape)}" for n, a in self.inputs.items() if a is not None}
+        shapes = {n: f"{a.dtype}{list(a.shape)}" for n, a in self.present().items()}
         sizes = {name: self.inputs[name] for name in SIZES & set(self.inputs)}
         return f"{self.op} {shapes} {sizes} {self.attributes}"
 
-    def run(self, mode=lambda function: function):
-        """Returns the outputs as a flat list."""
-        given = {name: value for name, value in self.inputs.items() if value is not None}
+    def prepared(self):
+        """The function that makes this call, and its argument. It returns a flat list."""
+        given = self.present()
         sizes = {name: given.pop(name) for name in SIZES & set(given)}  # XLA wants constants
 
         def call(tensors):
             arguments = tensors | sizes
-            for argument in DEFINITIONS[self.op].input_arg:
-                if argument.number_attr:
-                    arguments[argument.name] = tf.nest.flatten(arguments.get(argument.name, []))
+            for name in self.optional_inputs():
+                arguments[name] = tf.nest.flatten(arguments.get(name, []))
             function = getattr(LIBRARY, re.sub("(?<=.)(?=[A-Z])", "_", self.op).lower())
             return tf.nest.flatten(function(**arguments, **self.attributes))
 
-        return mode(call)(tf.nest.map_structure(tf.constant, given))
+        return call, tf.nest.map_structure(tf.constant, given)
+
+    def run(self, mode=lambda function: function):
+        function, tensors = self.prepared()
+        return mode(function)(tensors)
 
 
 def _floats(**shapes):
