@@ -20,7 +20,7 @@ struct Axis {
   }
   static Axis of_pixels(int nodes, int pixels, bool align) {
     if (align) return {nodes, pixels > 1 ? (nodes - 1.0) / (pixels - 1) : 0.0, 0.0};
-    const double scale = 1.0 * nodes / greater(pixels, 1);
+    const double scale = 1.0 * nodes / max_of(pixels, 1);
     return {nodes, scale, 0.5 * scale - 0.5};
   }
 };
@@ -97,11 +97,11 @@ struct Problem {
 
   // Whether the pixels of a row can share one blend of two grid rows.
   bool rows_share_nodes() const {
-    return !coords && !derivative && x.nodes <= lesser(width, 1 << 16) &&
+    return !coords && !derivative && x.nodes <= min_of(width, 1 << 16) &&
            int64_t{x.nodes} * z.nodes <= 16 * int64_t{width};
   }
   // A bound on the nodes, counted row after row, that `run` consecutive pixels then touch.
-  int64_t nodes_under(int64_t run) const { return run * x.nodes / greater(width, 1) + 6; }
+  int64_t nodes_under(int64_t run) const { return run * x.nodes / max_of(width, 1) + 6; }
 };
 
 }  // namespace fastops::bilateral

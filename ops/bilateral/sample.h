@@ -32,9 +32,9 @@ template <class A>
 FASTOPS_INLINE Tent<A> tent(const Axis& axis, A coordinate) {
   const A free = position(axis, coordinate);
   const A inside = clamp(free, 0, axis.nodes - 1);
-  const int low = lesser(static_cast<int>(inside > 0 ? inside : A(0)), axis.nodes - 1);
+  const int low = min_of(static_cast<int>(inside > 0 ? inside : A(0)), axis.nodes - 1);
   const A slope = free >= 0 ? axis.scale.as<A>() : inside;
-  return {low, lesser(low + 1, axis.nodes - 1), 1, inside - low, slope};
+  return {low, min_of(low + 1, axis.nodes - 1), 1, inside - low, slope};
 }
 
 // An axis of one aligned node has scale 0, which would turn infinity into NaN.
@@ -51,18 +51,18 @@ FASTOPS_INLINE Tent<A> differentiated(Tent<A> tent, bool differentiate) {
 
 // The first `count` lanes of a quad; the others are 0. `whole` promises four aligned elements.
 template <class T>
-FASTOPS_INLINE Quad<Wide<T>> read_quad(const T* from, int count, bool whole) {
+FASTOPS_INLINE Quad<Computed<T>> read_quad(const T* from, int count, bool whole) {
 #ifdef __CUDA_ARCH__
-  if (whole) return load_wide<4>(from);
+  if (whole) return load_widened<4>(from);
 #endif
-  Quad<Wide<T>> quad;
+  Quad<Computed<T>> quad;
   FASTOPS_UNROLL
   for (int i = 0; i < 4; ++i) quad[i] = i < count ? widen(from[i]) : 0;
   return quad;
 }
 
 template <class T>
-FASTOPS_INLINE void write_quad(T* to, const Quad<Wide<T>>& quad, int count, bool whole) {
+FASTOPS_INLINE void write_quad(T* to, const Quad<Computed<T>>& quad, int count, bool whole) {
 #ifdef __CUDA_ARCH__
   if (whole) return store_pack(to, quad);
 #endif
@@ -74,29 +74,29 @@ FASTOPS_INLINE void write_quad(T* to, const Quad<Wide<T>>& quad, int count, bool
 
 // Quad `part` of a matrix row, or of a pixel that has one channel for each column.
 template <class T>
-FASTOPS_INLINE Quad<Wide<T>> column_quad(const Problem& p, const T* row, int part) {
+FASTOPS_INLINE Quad<Computed<T>> column_quad(const Problem& p, const T* row, int part) {
   return read_quad(row + 4 * part, p.columns - 4 * part, p.columns % 4 == 0);
 }
 
 // Quad `part` of the vector that the matrix multiplies: the input, then 1 for the offset.
 template <class T>
-FASTOPS_INLINE Quad<Wide<T>> input_quad(const Problem& p, const T* input, int part) {
-  Quad<Wide<T>> quad;
+FASTOPS_INLINE Quad<Computed<T>> input_quad(const Problem& p, const T* input, int part) {
+  Quad<Computed<T>> quad;
   FASTOPS_UNROLL
   for (int i = 0; i < 4; ++i) {
     const int column = 4 * part + i;
-    quad[i] = column < p.inputs ? widen(input[column]) : Wide<T>(column < p.columns);
+    quad[i] = column < p.inputs ? widen(input[column]) : Computed<T>(column < p.columns);
   }
   return quad;
 }
 
 // The gradient of the loss with respect to one quad of a pixel's sliced matrix.
 template <class T>
-FASTOPS_INLINE Quad<Wide<T>> matrix_grad(const Problem& p, const T* input, const T* backprop,
-                                         int row, int part) {
+FASTOPS_INLINE Quad<Computed<T>> matrix_grad(const Problem& p, const T* input, const T* backprop,
+                                             int row, int part) {
   if (!p.apply) return column_quad(p, backprop, part);
-  Quad<Wide<T>> quad = input_quad(p, input, part);
-  const Wide<T> factor = widen(backprop[row]);
+  Quad<Computed<T>> quad = input_quad(p, input, part);
+  const Computed<T> factor = widen(backprop[row]);
   FASTOPS_UNROLL
   for (int i = 0; i < 4; ++i) quad[i] *= factor;
   return quad;
@@ -116,7 +116,7 @@ struct Sample {
 // Where a pixel falls. This is also a sampler that reads all eight corners from the grid itself.
 template <class T>
 struct Located {
-  using A = Wide<T>;
+  using A = Computed<T>;
   const Problem& p;
   int64_t grid;  // -1 for none
   Tent<A> x, y, z;
@@ -180,7 +180,7 @@ FASTOPS_INLINE void write_output(const Problem& p, const Sampler& sampler, const
                p.columns % 4 == 0);
     return;
   }
-  Wide<T> sum = 0;
+  Computed<T> sum = 0;
   for (int part = 0; part < p.row_quads; ++part) {
     sum += sampler.product(unit, part, input_quad(p, input, part));
   }
@@ -192,7 +192,7 @@ FASTOPS_INLINE void write_output(const Problem& p, const Sampler& sampler, const
 template <class T, class Sampler>
 FASTOPS_INLINE void write_pixel_grads(const Problem& p, const Sampler& sampler, const T* input,
                                       const T* backprop, int64_t pixel) {
-  using A = Wide<T>;
+  using A = Computed<T>;
   constexpr bool kHasCoords = std::is_same_v<Sampler, Located<T>>;
   A along_z = 0, along_x = 0, along_y = 0;
   for (int part = 0; part < p.row_quads; ++part) {

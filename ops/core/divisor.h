@@ -17,7 +17,7 @@ struct Divisor {
   int shift = 0;
 
   Divisor() = default;
-  explicit Divisor(Int divisor) : value(greater(divisor, 1)), shift(ceil_log2(value)) {
+  explicit Divisor(Int divisor) : value(max_of(divisor, 1)), shift(ceil_log2(value)) {
     const __uint128_t excess = (__uint128_t{1} << shift) - value;
     magic = static_cast<Unsigned>((excess << kBits) / value) + 1;
   }

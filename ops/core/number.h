@@ -33,10 +33,10 @@ using BFloat = hwy::bfloat16_t;
 
 // The type that T is computed and summed in.
 template <class T>
-using Wide = std::conditional_t<std::is_integral_v<T>, int64_t,
-                                std::conditional_t<std::is_same_v<T, double>, double, float>>;
+using Computed = std::conditional_t<std::is_integral_v<T>, int64_t,
+                                    std::conditional_t<std::is_same_v<T, double>, double, float>>;
 
-constexpr int wide_size_of(DType dtype) { return dtype <= DType::f32 ? 4 : 8; }
+constexpr int computed_size_of(DType dtype) { return dtype <= DType::f32 ? 4 : 8; }
 
 template <class To, class From>
 FASTOPS_INLINE To convert(From value) {
@@ -48,17 +48,17 @@ FASTOPS_INLINE To convert(From value) {
 }
 
 template <class T>
-FASTOPS_INLINE Wide<T> widen(T value) {
-  return convert<Wide<T>>(value);
+FASTOPS_INLINE Computed<T> widen(T value) {
+  return convert<Computed<T>>(value);
 }
 
 template <class T>
-FASTOPS_INLINE constexpr T lesser(T a, std::type_identity_t<T> b) {
+FASTOPS_INLINE constexpr T min_of(T a, std::type_identity_t<T> b) {
   return b < a ? b : a;
 }
 
 template <class T>
-FASTOPS_INLINE constexpr T greater(T a, std::type_identity_t<T> b) {
+FASTOPS_INLINE constexpr T max_of(T a, std::type_identity_t<T> b) {
   return a < b ? b : a;
 }
 
@@ -66,7 +66,7 @@ FASTOPS_INLINE constexpr T greater(T a, std::type_identity_t<T> b) {
 template <class T>
 FASTOPS_INLINE constexpr T clamp(T value, std::type_identity_t<T> low,
                                  std::type_identity_t<T> high) {
-  return lesser(greater(value, low), high);
+  return min_of(max_of(value, low), high);
 }
 
 template <class T>
@@ -96,7 +96,7 @@ void visit_float(DType dtype, Body&& body) {
 
 // Calls `body` with a value of the type that `dtype` is computed in.
 template <class Body>
-void visit_wide(DType dtype, Body&& body) {
+void visit_computed(DType dtype, Body&& body) {
   if (dtype == DType::f64) return body(double{});
   if (is_float(dtype)) return body(float{});
   body(int64_t{});

@@ -6,7 +6,7 @@
 namespace fastops {
 
 template <class T, int N>
-struct alignas(lesser<int>(sizeof(T) * N, kAlignment)) Pack {
+struct alignas(min_of<int>(sizeof(T) * N, kAlignment)) Pack {
   T lane[N];
 
   FASTOPS_INLINE T& operator[](int i) { return lane[i]; }
@@ -41,7 +41,7 @@ struct Raw {
     memcpy(&pack, &words, sizeof(pack));
     return pack;
   }
-  __device__ __forceinline__ Pack<Wide<T>, N> wide() const {
+  __device__ __forceinline__ Pack<Computed<T>, N> widened() const {
     if constexpr (sizeof(T) == 2 && N == 4) {
       // By whole words: one instruction an element, where nvcc would spend three.
       const auto pair = [](uint32_t word) {
@@ -52,7 +52,7 @@ struct Raw {
       const float2 low = pair(words[0].x), high = pair(words[0].y);
       return {low.x, low.y, high.x, high.y};
     } else {
-      return convert_pack<Wide<T>>(stored());
+      return convert_pack<Computed<T>>(stored());
     }
   }
 };
@@ -68,8 +68,8 @@ __device__ __forceinline__ Pack<T, N> load_pack(const T* from) {
 }
 
 template <int N, class T>
-__device__ __forceinline__ Pack<Wide<T>, N> load_wide(const T* from) {
-  return load_raw<N>(from).wide();
+__device__ __forceinline__ Pack<Computed<T>, N> load_widened(const T* from) {
+  return load_raw<N>(from).widened();
 }
 
 template <class T, class A, int N>

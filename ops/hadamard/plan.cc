@@ -28,21 +28,21 @@ std::vector<Pass> split(const Problem& p, int tile_bits) {
   for (int left = p.bits; left > 0 || base_left || passes.empty();) {
     Pass pass{.rows = p.elements / width, .width = width};
     const int width_bits = ceil_log2(width);
-    int columns = lesser(width_bits, kLineBits);
+    int columns = min_of(width_bits, kLineBits);
     const auto base_fits = [&] {
       return left + columns <= kWarpTileBits && p.order << (left + columns) <= 1 << tile_bits;
     };
     while (base_left && left == 0 && !base_fits()) --columns;
     if (base_left && base_fits()) {
       pass.bits = left, pass.order = p.order;
-      pass.column_bits = greater(columns, 2 - left);  // the product takes four at a time
+      pass.column_bits = max_of(columns, 2 - left);  // the product takes four at a time
       const int size = p.order << (left + pass.column_bits);
       pass.tile_rows = transforms_per_tile(size) * p.order << left;
       base_left = false;
     } else {
-      pass.bits = lesser(left, tile_bits - columns);
-      const int size_bits = greater(pass.bits + columns, kSmallestTileBits);
-      pass.column_bits = lesser(width_bits, size_bits - pass.bits);
+      pass.bits = min_of(left, tile_bits - columns);
+      const int size_bits = max_of(pass.bits + columns, kSmallestTileBits);
+      pass.column_bits = min_of(width_bits, size_bits - pass.bits);
       pass.tile_rows = 1 << (size_bits - pass.column_bits);
     }
     pass.by_column_tiles = Divisor<int64_t>(ceil_div(width, int64_t{1} << pass.column_bits));
@@ -118,11 +118,11 @@ std::vector<Pass> plan(const Problem& p, int largest_tile_bits, float* between) 
 
 Buffers::Buffers(Arena& arena, const Problem& p, Device device) {
   const bool cpu = device == Device::cpu;
-  const int wide = wide_size_of(p.x.dtype);
+  const int wide = computed_size_of(p.x.dtype);
   const auto passes =
       plan(p, cpu ? kLargestTileBits : cuda_tile_bits(p.x.dtype, kLeastSharedBytes));
   int64_t tiles = 0;
-  for (const Pass& pass : passes) tiles = greater(tiles, pass.tiles());
+  for (const Pass& pass : passes) tiles = max_of(tiles, pass.tiles());
   matrix = arena.take<char>(p.has_base ? p.order * p.padded_order() * wide : 0);
   between = arena.take<float>(size_of(p.x.dtype) == 2 && passes.size() > 1 ? p.elements : 0);
   workers = arena.take<char>(cpu ? workers_for(tiles) * kWorkerElements * wide : 0);

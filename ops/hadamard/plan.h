@@ -53,8 +53,8 @@ struct Tile {
     const int64_t down = pass.by_column_tiles.quotient(number), row = down * pass.tile_rows;
     const int64_t column = (number - down * pass.by_column_tiles.value) << column_bits;
     origin = row * width + column;
-    columns = lesser(width - column, 1 << column_bits);
-    limit = lesser(pass.rows - row, pass.tile_rows) << column_bits;
+    columns = min_of(width - column, 1 << column_bits);
+    limit = min_of(pass.rows - row, pass.tile_rows) << column_bits;
   }
 
   FASTOPS_INLINE int column(int i) const { return i & ((1 << column_bits) - 1); }

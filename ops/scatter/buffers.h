@@ -16,8 +16,9 @@ struct StandIns {
       : counts(arena.take<uint32_t>(p.layout.keys)),
         order(arena.take<uint32_t>(sorts && !p.returns_grouping() ? p.layout.rows : 0)),
         keys(arena.take<uint32_t>(sorts && !p.returns_grouping() ? p.layout.rows : 0)),
-        maxima(arena.take<char>(p.is_softmax * p.reduced_elements() * wide_size_of(p.dtype))),
-        log_sums(arena.take<char>(p.is_softmax * p.reduced_elements() * wide_size_of(p.dtype))) {}
+        maxima(arena.take<char>(p.is_softmax * p.reduced_elements() * computed_size_of(p.dtype))),
+        log_sums(
+            arena.take<char>(p.is_softmax * p.reduced_elements() * computed_size_of(p.dtype))) {}
 
   void complete(Problem& p) const {
     if (!p.counts) p.counts = counts;

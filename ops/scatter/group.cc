@@ -21,7 +21,7 @@ Grouping CountingSort::run(const Problem& p, const Threads& threads) const {
       const Problem local = p;  // so that stores cannot alias it
       const int64_t end = share(rows, part + 1, parts);
       for (int64_t row = share(rows, part, parts); row < end; ++row) {
-        body(row, tables[part * size + lesser<int64_t>(local.key_of(row), size - 1)]);
+        body(row, tables[part * size + min_of<int64_t>(local.key_of(row), size - 1)]);
       }
     });
   };

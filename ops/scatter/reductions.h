@@ -112,7 +112,7 @@ struct Deviation {
   static FASTOPS_INLINE State empty() { return {0, 0}; }
   static FASTOPS_INLINE State of(const Problem&, A value, uint32_t) { return {value, 0}; }
   static FASTOPS_INLINE State merge(State a, uint32_t in_a, State b, uint32_t in_b) {
-    const A step = b.value - a.value, shift = step * (A(in_b) / A(greater(in_a + in_b, 1)));
+    const A step = b.value - a.value, shift = step * (A(in_b) / A(max_of(in_a + in_b, 1)));
     return {a.value + shift, a.extra + b.extra + step * (shift * A(in_a))};
   }
   static FASTOPS_INLINE Result<A> finish(const Problem& p, State s, uint32_t count) {

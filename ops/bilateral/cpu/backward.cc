@@ -11,7 +11,7 @@ namespace {
 template <class T, class Matrix>
 void backward_from_table(Run<T>& run, const Matrix m, const Span& span, int64_t grid,
                          double* partial) {
-  using A = Wide<T>;
+  using A = Computed<T>;
   const typename Cell<A>::D d;
   const Problem& p = run.p;
   const bool sampled = p.guide_grad != nullptr;
@@ -74,7 +74,7 @@ void backward_from_grid(const Problem& p, const Span& span, double* partial) {
     for (int row = 0; row < p.rows; ++row) {
       for (int part = 0; part < p.row_quads; ++part) {
         const auto grad = matrix_grad(p, input, backprop, row, part);
-        const int count = lesser(4, p.columns - 4 * part);
+        const int count = min_of(4, p.columns - 4 * part);
         for (int corner = 0; corner < 8; ++corner) {
           double* to = partial + located.node(corner) * p.channels + row * p.columns + 4 * part;
           for (int i = 0; i < count; ++i) to[i] += located.weight(corner) * grad[i];
@@ -103,7 +103,7 @@ int64_t group_items(const Problem& p, const CpuBuffers& b) {
 template <class T>
 void run_backward(const Problem& p, const CpuBuffers& b, const Threads& threads) {
   const int64_t used = group_items(p, b), size = p.grid_elements();
-  const int64_t splits = b.tasks / greater(used, 1);
+  const int64_t splits = b.tasks / max_of(used, 1);
   for (int64_t i = 0; i < b.starts[0] * b.runs_per_item; ++i) {
     backward_from_grid<T>(p, {p, b, b.items[i / b.runs_per_item], i % b.runs_per_item}, nullptr);
   }
@@ -133,13 +133,13 @@ void run_backward(const Problem& p, const CpuBuffers& b, const Threads& threads)
   const int64_t pieces = ceil_div(size, kPiece);
   parallel_for(threads, used * pieces, [&](int64_t task, int) HWY_ATTR {
     const int64_t group = task / pieces, begin = task % pieces * kPiece;
-    const int64_t count = lesser(kPiece, size - begin);
+    const int64_t count = min_of(kPiece, size - begin);
     double* sum = b.partials + group * splits * size + begin;
     for (int64_t split = 1; split < splits; ++split) {
       for (int64_t i = 0; i < count; ++i) sum[i] += sum[split * size + i];
     }
     T* to = static_cast<T*>(p.grid_grad) + p.grid_of(b.items[b.starts[group]]) * size + begin;
-    for (int64_t i = 0; i < count; ++i) to[i] = convert<T>(static_cast<Wide<T>>(sum[i]));
+    for (int64_t i = 0; i < count; ++i) to[i] = convert<T>(static_cast<Computed<T>>(sum[i]));
   });
 }
 

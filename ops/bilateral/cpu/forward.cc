@@ -9,7 +9,7 @@ namespace {
 
 template <class T, class Matrix>
 void slice_from_table(Run<T>& run, const Matrix m, const Span& span, int64_t grid) {
-  using A = Wide<T>;
+  using A = Computed<T>;
   const typename Cell<A>::D d;
   const Problem& p = run.p;
   run.locate(span);

@@ -30,7 +30,7 @@ struct Span {
 
   Span(const Problem& p, const CpuBuffers& b, int64_t item, int64_t run)
       : item(item), line(run / b.runs_per_line), column(run % b.runs_per_line * kRun) {
-    count = lesser(kRun, p.width - column);
+    count = min_of(kRun, p.width - column);
     first_pixel = (item * p.height + line) * p.width + column;
   }
 };
@@ -39,7 +39,7 @@ struct Span {
 // neighbour of a node is always one stride further.
 template <class T>
 struct Run {
-  using A = Wide<T>;
+  using A = Computed<T>;
   const Problem& p;
   const CpuBuffers& b;
   const int z_stride, x_stride;
@@ -90,7 +90,7 @@ struct Run {
     for (int x = 0; x < nodes; ++x) {
       for (int z = 0; z <= p.z.nodes; ++z) {
         const int node =
-            lesser(first_node + x, p.x.nodes - 1) * p.z.nodes + lesser(z, p.z.nodes - 1);
+            min_of(first_node + x, p.x.nodes - 1) * p.z.nodes + min_of(z, p.z.nodes - 1);
         const int in_table = x * x_stride + z * z_stride, in_grid = node * p.channels;
         for (int output = 0; output < m.outputs; ++output) {
           for (int column = 0; column < m.columns; ++column) {

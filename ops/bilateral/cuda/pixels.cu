@@ -29,7 +29,7 @@ __device__ __forceinline__ Raw<T, 4> run_quad(const T* run, int index, int size,
 template <class T, bool kBackward>
 __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
     rgb_kernel(const __grid_constant__ Problem p, const __grid_constant__ RunShape shape) {
-  using A = Wide<T>;
+  using A = Computed<T>;
   const Run<T> run(p, shape);
   const int t = threadIdx.x, size = 3 * run.count;
   const bool full = run.count == shape.pixels;
@@ -46,18 +46,18 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
   run.blend();
   __syncthreads();
 
-  Quad<A> guide = raw[0].wide(), input[3], backprop[3], result[3], guide_grad;
+  Quad<A> guide = raw[0].widened(), input[3], backprop[3], result[3], guide_grad;
 #pragma unroll
   for (int i = 0; i < 3; ++i) {
-    input[i] = raw[1 + i].wide();
-    if (kBackward) backprop[i] = raw[4 + i].wide();
+    input[i] = raw[1 + i].widened();
+    if (kBackward) backprop[i] = raw[4 + i].widened();
   }
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
     const auto channel = [i](Quad<A>* pixels, int c) -> A& {
       return pixels[(3 * i + c) / 4][(3 * i + c) % 4];
     };
-    const auto sampler = run.sampler(lesser(kPerThread * t + i, run.count - 1), guide[i], 3, 1);
+    const auto sampler = run.sampler(min_of(kPerThread * t + i, run.count - 1), guide[i], 3, 1);
     const Quad<A> colour{channel(input, 0), channel(input, 1), channel(input, 2), 1};
     A sums[3] = {}, along_z = 0;
 #pragma unroll
@@ -169,11 +169,11 @@ template <class T, bool kBackward>
 void run(const Problem& p, Stream stream) {
   const bool rgb = p.rgb();
   const int64_t pixel_bytes =
-      rgb ? 3 * sizeof(Wide<T>)
+      rgb ? 3 * sizeof(Computed<T>)
           : sizeof(T) * (1 + p.inputs + (kBackward || p.apply ? p.outputs : 0));
   for (int pixels = kBlock * kPerThread; pixels >= 128 && p.rows_share_nodes(); pixels /= 2) {
     const RunShape shape(p, pixels);
-    const int64_t shared = shape.table_quads * sizeof(Quad<Wide<T>>) + pixels * pixel_bytes;
+    const int64_t shared = shape.table_quads * sizeof(Quad<Computed<T>>) + pixels * pixel_bytes;
     if (shared > kSharedBudget) continue;
     launch(rgb ? rgb_kernel<T, kBackward> : table_kernel<T, kBackward>,
            {ceil_div(p.pixels, pixels), rgb ? pixels / kPerThread : kBlock, int(shared)}, stream, p,

@@ -23,15 +23,15 @@ struct Cuts {
   Cuts(const Axis& axis, int pixels, bool align)
       : nodes(axis.nodes),
         pixels(pixels),
-        typical(ceil_div(pixels, greater(nodes - align, 1))),
+        typical(ceil_div(pixels, max_of(nodes - align, 1))),
         step(align ? pixels - 1 : 2 * int64_t{pixels}),
         start(align ? 0 : pixels - nodes),
         divisor(align ? nodes - 1 : 2 * int64_t{nodes}) {}
 
   void set_tile(int size) {
-    tile = greater(size, 1);
+    tile = max_of(size, 1);
     tiles_per_cell = ceil_div(typical, tile);
-    extra_tiles = greater(ceil_div(begin(1), tile) - tiles_per_cell, 0);
+    extra_tiles = max_of(ceil_div(begin(1), tile) - tiles_per_cell, 0);
     by_cell_tiles = Divisor<int>(tiles_per_cell);
   }
 
@@ -39,7 +39,7 @@ struct Cuts {
     if (cell == 0) return 0;
     if (cell >= nodes) return pixels;
     if (step == 0) return pixels;  // one aligned pixel reads node 0
-    return divisor.quotient(greater(cell * step + start + divisor.value - 1, 0));
+    return divisor.quotient(max_of(cell * step + start + divisor.value - 1, 0));
   }
   FASTOPS_INLINE int first_tile(int cell) const {
     return cell > 0 ? extra_tiles + cell * tiles_per_cell : 0;
@@ -51,9 +51,9 @@ struct Cuts {
   };
   // A cell's last tiles may be empty.
   FASTOPS_INLINE Span span(int number) const {
-    const int cell = by_cell_tiles.quotient(greater(number - extra_tiles, 0));
+    const int cell = by_cell_tiles.quotient(max_of(number - extra_tiles, 0));
     const int first = begin(cell) + (number - first_tile(cell)) * tile;
-    return {cell, first, lesser(first + tile, begin(cell + 1))};
+    return {cell, first, min_of(first + tile, begin(cell + 1))};
   }
 };
 
@@ -74,7 +74,7 @@ struct Tiling {
     }
     x.set_tile(1 << lane_bits);
     const int tallest = 64 << (5 - lane_bits);
-    y.set_tile(ceil_div(y.typical, greater(ceil_div(y.typical, tallest), 1)));
+    y.set_tile(ceil_div(y.typical, max_of(ceil_div(y.typical, tallest), 1)));
     by_parts = Divisor<int>(p.row_quads), by_rows = Divisor<int>(p.rows),
     by_slabs = Divisor<int>(slabs);
     by_x_tiles = Divisor<int>(x.tiles()), by_y_tiles = Divisor<int>(y.tiles());
@@ -129,7 +129,7 @@ struct CudaBuffers {
         order(arena.take<uint32_t>(sorter.count)),
         starts(arena.take<uint32_t>(sorted ? pieces.cells + 1 : 0)) {
     const int64_t groups = tiled ? 4 * tiling.warps(p) : sorted ? pieces.slots() * p.quads() : 0;
-    sums = arena.take<char>(times(groups, kSums * wide_size_of(p.dtype)));
+    sums = arena.take<char>(times(groups, kSums * computed_size_of(p.dtype)));
   }
 };
 

@@ -26,8 +26,8 @@ __global__ void find_starts(Pieces pieces, const uint32_t* keys, uint32_t* start
 template <class T>
 __global__ void __launch_bounds__(kSumWarps* kWarp)
     sum_pieces(const __grid_constant__ Problem p, Pieces pieces, const uint32_t* order,
-               const uint32_t* starts, Wide<T>* sums) {
-  using A = Wide<T>;
+               const uint32_t* starts, Computed<T>* sums) {
+  using A = Computed<T>;
   __shared__ Transposer<A> transposers[kSumWarps];
   const int64_t warp = thread_index() / kWarp, slot = warp / p.quads();
   const int lane = threadIdx.x % kWarp, quad = warp % p.quads();
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kSumWarps* kWarp)
   });
   const int64_t start = starts[cell];
   const int64_t begin = start + (slot - pieces.first_slot(cell, start)) * Pieces::kPixels;
-  const int64_t end = lesser(begin + Pieces::kPixels, starts[cell + 1]);
+  const int64_t end = min_of(begin + Pieces::kPixels, starts[cell + 1]);
   if (begin >= end) return;
 
   Quad<A> totals[8] = {};
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kSumWarps* kWarp)
 // A thread adds up one channel of one node, from the pieces of the eight cells around it.
 template <class T>
 __global__ void add_pieces(const __grid_constant__ Problem p, Pieces pieces, const uint32_t* starts,
-                           const Wide<T>* sums) {
+                           const Computed<T>* sums) {
   const int64_t node = thread_index() / (4 * p.quads());
   const int quad = thread_index() / 4 % p.quads(), lane = threadIdx.x % 4;
   if (node >= pieces.cells) return;
@@ -73,7 +73,7 @@ __global__ void add_pieces(const __grid_constant__ Problem p, Pieces pieces, con
     if (corner & missing) continue;
     const int64_t cell = node - (corner / 4 * p.x.nodes + corner / 2 % 2) * p.z.nodes - corner % 2;
     const int64_t start = starts[cell], count = ceil_div(starts[cell + 1] - start, Pieces::kPixels);
-    const Wide<T>* first =
+    const Computed<T>* first =
         sums + (pieces.first_slot(cell, start) * p.quads() + quad) * kSums + corner * 4 + lane;
 #pragma unroll 4
     for (int64_t piece = 0; piece < count; ++piece) total += first[piece * p.quads() * kSums];
@@ -89,7 +89,7 @@ void splat_sorted(const Problem& p, const CudaBuffers& b, Stream stream) {
           " pixels into ", pieces.cells, " cells; each number must be below 2^32 on a GPU");
   visit_float(p.dtype, [&](auto tag) {
     using T = decltype(tag);
-    auto* sums = reinterpret_cast<Wide<T>*>(b.sums);
+    auto* sums = reinterpret_cast<Computed<T>*>(b.sums);
     launch(find_cells<T>, grid_for(p.pixels), stream, p, b.sorter);
     b.sorter.sort(pieces.cells, b.keys, b.order, stream);
     launch(find_starts, grid_for(pieces.cells + 1), stream, pieces, b.keys, b.starts);

@@ -30,7 +30,7 @@ enum class Source { rgb, whole_quads, any };
 // One pixel as it was loaded: its quad of the matrix's gradient is `factor` times `quad`.
 template <class T, Source kSource>
 struct Pixel {
-  using A = Wide<T>;
+  using A = Computed<T>;
   T guide, factor, lanes[4];
   Raw<T, 4> quad;
 
@@ -40,7 +40,7 @@ struct Pixel {
     const A scale = z != z ? z : kSource == Source::rgb || apply ? widen(factor) : 1;
     Quad<A> result;
     if constexpr (kSource == Source::whole_quads) {
-      result = quad.wide();
+      result = quad.widened();
     } else {
       // Lanes past the last column are never stored, so they may as well be the offset's 1.
       const int stored = kSource == Source::rgb ? 3 : (apply ? p.inputs : p.columns) - 4 * part;
@@ -95,8 +95,8 @@ struct Column {
 template <class T, Source kSource>
 __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
     sum_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling, int warps,
-              Wide<T>* sums) {
-  using A = Wide<T>;
+              Computed<T>* sums) {
+  using A = Computed<T>;
   __shared__ Transposer<A> transposers[kSumWarps];
   const int lane = threadIdx.x % kWarp, warp = thread_index() / kWarp;
   if (warp >= warps) return;
@@ -116,12 +116,12 @@ __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
   const int lines = down.end - down.begin, line_step = kWarp >> tiling.lane_bits;
   const int lane_lines = x < across.end ? lines : 0, first_line = lane >> tiling.lane_bits;
   const Column<T, kSource> column(
-      p, (int64_t{item} * p.height + down.begin) * p.width + lesser(x, across.end - 1), row, part);
+      p, (int64_t{item} * p.height + down.begin) * p.width + min_of(x, across.end - 1), row, part);
   Pixel<T, kSource> next[kBatch];
   const auto load = [&](int line) {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      column.load(lesser(line + i * line_step, lines - 1) * p.width, next[i]);
+      column.load(min_of(line + i * line_step, lines - 1) * p.width, next[i]);
     }
   };
 
@@ -176,7 +176,7 @@ __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
 // Its warps share out the rows of tiles, and a lane has one depth and channel.
 template <class T>
 __global__ void add_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling,
-                          const Wide<T>* sums) {
+                          const Computed<T>* sums) {
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
   int grid = blockIdx.x;
   const int part = take_digit(grid, tiling.by_parts), row = take_digit(grid, tiling.by_rows);
@@ -192,8 +192,8 @@ __global__ void add_tiles(const __grid_constant__ Problem p, const __grid_consta
   for (int64_t item = p.grid_index ? 0 : grid; item < end; ++item) {
     if (p.grid_of(item) != grid) continue;
     for (int ty = y.first_tile(node_y - 1) + warp; ty < y.first_tile(node_y + 1); ty += warps) {
-      const Wide<T>* line = sums + (item * y.tiles() + ty) * x.tiles() * stride +
-                            (ty < y.first_tile(node_y)) * 2 * kSums;
+      const Computed<T>* line = sums + (item * y.tiles() + ty) * x.tiles() * stride +
+                                (ty < y.first_tile(node_y)) * 2 * kSums;
 #pragma unroll 8
       for (int tx = x.first_tile(node_x - 1); tx < x.first_tile(node_x + 1); ++tx) {
         total += line[tx * stride + (tx < x.first_tile(node_x)) * kSums];
@@ -220,9 +220,9 @@ void splat_tiles(const Problem& p, const CudaBuffers& buffers, Stream stream) {
           "the image has too many tiles for one GPU launch; split the batch");
   // The quads of a tile read the same pixels, so they belong in one block.
   const int block_warps = p.quads() % 3 == 0 ? 3 : kSumWarps;
-  const int adders = lesser(2 * tiling.y.tiles_per_cell - 1, 16) * kWarp;
+  const int adders = min_of(2 * tiling.y.tiles_per_cell - 1, 16) * kWarp;
   visit_float(p.dtype, [&]<class T>(T) {
-    auto* sums = reinterpret_cast<Wide<T>*>(buffers.sums);
+    auto* sums = reinterpret_cast<Computed<T>*>(buffers.sums);
     const auto kernel = p.rgb()                          ? sum_tiles<T, Source::rgb>
                         : !p.apply && p.columns % 4 == 0 ? sum_tiles<T, Source::whole_quads>
                                                          : sum_tiles<T, Source::any>;

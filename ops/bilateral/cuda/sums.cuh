@@ -34,7 +34,7 @@ __device__ __forceinline__ void store_sum(const Problem& p, int64_t node, int ro
                                           double sum) {
   if (column >= p.columns) return;
   static_cast<T*>(p.grid_grad)[node * p.channels + row * p.columns + column] =
-      convert<T>(static_cast<Wide<T>>(sum));
+      convert<T>(static_cast<Computed<T>>(sum));
 }
 
 }  // namespace fastops::bilateral

@@ -58,7 +58,7 @@ struct TableSampler {
 // The table is [line][x][z][quad], less the nodes before the first pixel and after the last.
 template <class T>
 struct Run {
-  using A = Wide<T>;
+  using A = Computed<T>;
   const Problem& p;
   const RunShape& shape;
   Quad<A>* table;
@@ -68,7 +68,7 @@ struct Run {
   __device__ __forceinline__ Run(const Problem& p, const RunShape& shape)
       : p(p), shape(shape), table(shared_memory<Quad<A>>()) {
     first_pixel = int64_t{blockIdx.x} * shape.pixels;
-    count = lesser(p.pixels - first_pixel, shape.pixels);
+    count = min_of(p.pixels - first_pixel, shape.pixels);
     first_line = p.by_width.quotient(first_pixel);
     first_column = first_pixel - first_line * p.width;
     first_node = tent(p.x, A(first_column)).low;

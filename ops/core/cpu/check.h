@@ -21,7 +21,7 @@ void check(const Indices& indices, const Rule& rule, const Threads& threads) {
     if (!broken) return;
     while (!rule.broken_at(indices, at)) ++at;
     std::lock_guard lock(mutex);
-    first = lesser(first, at);
+    first = min_of(first, at);
   });
   if (first < indices.size) reject(rule.complaint(first, indices[first]));
 }

@@ -40,7 +40,7 @@ struct Loop {
 
 void parallel_for(const Threads& threads, int64_t tasks,
                   const std::function<void(int64_t, int)>& body) {
-  const int64_t workers = lesser(workers_for(tasks), threads.count);
+  const int64_t workers = min_of(workers_for(tasks), threads.count);
   if (workers <= 1) {
     for (int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;

@@ -9,7 +9,7 @@ namespace fastops {
 // Scratch is sized before the thread count is known, so workers that own scratch are capped.
 inline constexpr int kMaxWorkers = 64;
 
-constexpr int64_t workers_for(int64_t tasks) { return lesser(tasks, kMaxWorkers); }
+constexpr int64_t workers_for(int64_t tasks) { return min_of(tasks, kMaxWorkers); }
 
 // Calls `body(task, worker)` for each task, with `worker < workers_for(tasks)`. No two calls with
 // the same worker overlap. `body` must not throw.
@@ -19,14 +19,14 @@ void parallel_for(const Threads& threads, int64_t tasks,
 // Calls `body(begin, end)` on ranges of `grain` items.
 inline void parallel_ranges(const Threads& threads, int64_t items, int64_t grain,
                             const std::function<void(int64_t begin, int64_t end)>& body) {
-  grain = greater(grain, 1);
+  grain = max_of(grain, 1);
   parallel_for(threads, ceil_div(items, grain),
-               [&](int64_t task, int) { body(task * grain, lesser(items, (task + 1) * grain)); });
+               [&](int64_t task, int) { body(task * grain, min_of(items, (task + 1) * grain)); });
 }
 
 // Where part `part` begins when `items` are cut into `parts` nearly equal ones.
 constexpr int64_t share(int64_t items, int64_t part, int64_t parts) {
-  return items / parts * part + lesser(part, items % parts);
+  return items / parts * part + min_of(part, items % parts);
 }
 
 }  // namespace fastops

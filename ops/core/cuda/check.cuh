@@ -14,7 +14,7 @@ __global__ void find_first_broken(Indices indices, Rule rule, Report* first) {
     Report found = ~Report{0};
 #pragma unroll
     for (int i = 3; i >= 0; --i) {
-      const int64_t at = lesser(start + i * stride, indices.size - 1);
+      const int64_t at = min_of(start + i * stride, indices.size - 1);
       if (rule.broken_at(indices, at)) found = at;
     }
     if (found == ~Report{0}) continue;
@@ -36,7 +36,7 @@ template <class Rule>
 void check(const Indices& indices, const Rule& rule, Report* report, Stream stream) {
   if (indices.size == 0) return;
   fill_bytes(report, 0xff, sizeof(Report), stream);
-  launch(find_first_broken<Rule>, grid_for(lesser(indices.size, 1 << 20)), stream, indices, rule,
+  launch(find_first_broken<Rule>, grid_for(min_of(indices.size, 1 << 20)), stream, indices, rule,
          report);
   const Report first = fetch(report, stream);
   if (first == ~Report{0}) return;

@@ -9,7 +9,7 @@ namespace fastops {
 void Sorter::sort(int64_t largest_key, uint32_t* sorted_keys, uint32_t* order,
                   Stream stream) const {
   if (count == 0) return;
-  const int bits = greater(ceil_log2(largest_key + 1), 1);
+  const int bits = max_of(ceil_log2(largest_key + 1), 1);
   size_t needed = 0;
   const auto run = [&](void* memory) {
     check_cuda(cub::DeviceRadixSort::SortPairs(memory, needed, keys, sorted_keys, positions, order,

@@ -23,15 +23,15 @@ struct Butterflies {
   static void run(const A* from, A* to, int count, int low, int high, A scale) {
     constexpr int kFirstBits = kLaneBits + kRadixBits;
     const int sweep_count =
-        1 + ceil_div(greater(lesser(high, kCacheBits) - greater(low, kFirstBits), 0), kRadixBits);
+        1 + ceil_div(max_of(min_of(high, kCacheBits) - max_of(low, kFirstBits), 0), kRadixBits);
     for (int at = 0; at < count; at += kChunk) {
-      const int size = lesser(kChunk, count - at);
+      const int size = min_of(kChunk, count - at);
       Lookahead next{from + at + size, to + at + size, sweep_count};
       first_sweep(from + at, to + at, size, (1 << high) - (1 << low), scale, next);
-      sweeps(to + at, size, greater(low, kFirstBits), lesser(high, kCacheBits), next);
+      sweeps(to + at, size, max_of(low, kFirstBits), min_of(high, kCacheBits), next);
     }
     Idle idle;
-    sweeps(to, count, greater(low, kCacheBits), high, idle);
+    sweeps(to, count, max_of(low, kCacheBits), high, idle);
   }
 
   // to[i][c] = sum over k of H[i][k] * from[k][c], for `run` columns c.

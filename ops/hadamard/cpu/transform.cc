@@ -30,7 +30,7 @@ void apply_signs(const Pass& pass, const Array& signs, int64_t at, int count, A*
       const A* factors = read_run(signs, sign, count, buffer);
       for (int i = 0; i < count; ++i) values[i] *= factors[i];
     } else {
-      count = lesser(end - values, inner - pass.by_inner.remainder(at));
+      count = min_of(end - values, inner - pass.by_inner.remainder(at));
       const A factor = signs.get<A>(sign);
       for (int i = 0; i < count; ++i) values[i] *= factor;
     }

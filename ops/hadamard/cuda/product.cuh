@@ -83,7 +83,7 @@ struct Product {
       const int down = by_octets.quotient(item), row = (8 * down + major) * kRows;
       const int start = start_of(8 * (item - down * by_octets.value));
       const float* entries =
-          matrix + unsigned(lesser(row & ~3, order - 4) * order + row % 4 + 4 * minor);
+          matrix + unsigned(min_of(row & ~3, order - 4) * order + row % 4 + 4 * minor);
       int from = start + (minor << run_bits) + 4 * (major / 2 + major % 2 * 4);
       float held[8 * kRows] = {};  // [row][group][column]
 #pragma unroll 1

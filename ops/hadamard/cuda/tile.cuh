@@ -27,7 +27,7 @@ __device__ __forceinline__ bool in_fours(const Pass& pass, const Tile& tile, con
 template <class T, class A, int kVector>
 __device__ __forceinline__ void apply_signs(const Pass& pass, const Array& signs, int64_t at,
                                             Pack<A, kVector>& values) {
-  const auto factors = load_wide<kVector>(signs.as<T>() + pass.by_length.remainder(at));
+  const auto factors = load_widened<kVector>(signs.as<T>() + pass.by_length.remainder(at));
 #pragma unroll
   for (int i = 0; i < kVector; ++i) values[i] *= factors[i];
 }
@@ -69,7 +69,7 @@ __device__ __forceinline__ void load_tile(const Pass& pass, const Tile& tile, in
       const auto widen_all = [&](bool with_signs) {
 #pragma unroll
         for (int g = 0; g < kHeld / 4; ++g) {
-          Pack<A, 4> values = raw[g].wide();
+          Pack<A, 4> values = raw[g].widened();
           if (with_signs && map.holds(first + 128 * g)) {
             apply_signs<T>(pass, pass.signs_before, start + map.offset(128 * g), values);
           }

@@ -76,7 +76,7 @@ __device__ __forceinline__ void transform_in_warps(const Pass& pass, const Tile&
 template <class A, int kTileBits>
 __global__ void __launch_bounds__(1 << (kTileBits - 5), (1 << (17 - kTileBits)) / sizeof(A))
     sylvester_kernel(const __grid_constant__ Pass pass) {
-  constexpr int kVectorBits = lesser(kLargestTileBits - kTileBits, 2), kVector = 1 << kVectorBits;
+  constexpr int kVectorBits = min_of(kLargestTileBits - kTileBits, 2), kVector = 1 << kVectorBits;
   constexpr int kStrideBits = kTileBits - 5 + kVectorBits;
   const Tile tile(pass, blockIdx.x);
   A* shared = shared_memory<A>();
@@ -122,7 +122,7 @@ template <class A>
 void upload_matrix(const Problem& p, A* matrix, Stream stream) {
   const std::vector<bool> minus = p.base_minus_signs();
   for (size_t first = 0; first < minus.size(); first += SignBits::kCount) {
-    const int count = lesser(minus.size() - first, SignBits::kCount);
+    const int count = min_of(minus.size() - first, SignBits::kCount);
     SignBits bits{};
     for (int i = 0; i < count; ++i) bits.words[i / 32] |= uint32_t{minus[first + i]} << i % 32;
     launch(expand_signs<A>, grid_for(count), stream, bits, count, matrix + first);

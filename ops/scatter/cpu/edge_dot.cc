@@ -13,7 +13,7 @@ void dot_range(const EdgeDot& p, int64_t begin, int64_t end) {
     auto sum = hn::Zero(d);
     const int64_t width = p.locate(dot, in_left, in_right) ? p.head_width : 0;
     for (int64_t column = 0; column < width; column += kBlockColumns) {
-      const int size = lesser(width - column, kBlockColumns);
+      const int size = min_of(width - column, kBlockColumns);
       const A* left = read_run(p.left, in_left + column, size, left_buffer);
       const A* right = read_run(p.right, in_right + column, size, right_buffer);
       for_vectors(left, size, [&](int at, auto x) HWY_ATTR {

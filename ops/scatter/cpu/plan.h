@@ -14,7 +14,7 @@ struct CountingSort {
   uint32_t* tables;
 
   CountingSort(Arena& arena, const Layout& layout, bool needed)
-      : parts(clamp(layout.rows / greater(4 * layout.keys, 1 << 16), 1, 16)),
+      : parts(clamp(layout.rows / max_of(4 * layout.keys, 1 << 16), 1, 16)),
         tables(arena.take<uint32_t>(needed ? parts * (layout.keys + 1) : 0)) {}
 
   // Fills `order_out` and `keys_out`, with padding last.
@@ -51,20 +51,21 @@ struct CpuBuffers {
         sort(arena, p.layout, p.wide() && !p.grouping) {
     const Layout& l = p.layout;
     blocks = l.copies * ceil_div(l.width, kBlockColumns);
-    block_columns = lesser(l.width, kBlockColumns);
+    block_columns = min_of(l.width, kBlockColumns);
     int64_t count;
     if (p.wide()) {
-      parts = clamp(l.rows * block_columns >> 16, 1, ceil_div<int64_t>(256, greater(blocks, 1)));
+      parts = clamp(l.rows * block_columns >> 16, 1, ceil_div<int64_t>(256, max_of(blocks, 1)));
       count = parts > 1 ? 2 * blocks * parts * block_columns : 0;
     } else {
-      parts = l.copies >= 8 ? 1 : clamp(l.rows / greater(8 * l.keys, 1 << 16), 1, 16);
+      parts = l.copies >= 8 ? 1 : clamp(l.rows / max_of(8 * l.keys, 1 << 16), 1, 16);
       count = (parts > 1 ? parts : workers_for(l.copies)) * l.keys * l.width;
     }
     partials = arena.take<char>(count * kPartialBytes);
     const int fields = p.reduce <= Reduce::prod ? 1 : 2;
-    const int64_t state = fields * round_up(block_columns, kVectorColumns) * wide_size_of(p.dtype);
+    const int64_t state =
+        fields * round_up(block_columns, kVectorColumns) * computed_size_of(p.dtype);
     // Each slice costs a reading of the index, so there are few.
-    slice = lesser(l.keys, greater(ceil_div(l.keys, 8), (8 << 20) / greater(state, 1)));
+    slice = min_of(l.keys, max_of(ceil_div(l.keys, 8), (8 << 20) / max_of(state, 1)));
     states = arena.take<char>(streams(p) ? kMaxStreamers * slice * state : 0);
   }
 };

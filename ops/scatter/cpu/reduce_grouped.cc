@@ -18,7 +18,7 @@ struct Block {
   Block(const Layout& layout, int64_t number) : counts(number == 0) {
     const int64_t per_copy = ceil_div(layout.width, kBlockColumns), copy = number / per_copy;
     column = number % per_copy * kBlockColumns;
-    size = lesser(layout.width - column, kBlockColumns);
+    size = min_of(layout.width - column, kBlockColumns);
     in_src = layout.row_copy(copy) + column, in_reduced = layout.key_copy(copy) + column;
   }
 };
@@ -29,7 +29,7 @@ HWY_INLINE const A* read_row(const Problem& p, const Block& block, const Entry& 
   if (!p.weights) return values;
   for (int i = 0, head = block.column / p.head_width; i < block.size; ++head) {
     const A weight = p.weights.get<A>(entry.row * p.heads + head);
-    const int end = lesser<int64_t>((head + 1) * p.head_width - block.column, block.size);
+    const int end = min_of<int64_t>((head + 1) * p.head_width - block.column, block.size);
     for (; i < end; ++i) buffer[i] = values[i] * weight;
   }
   return buffer;
@@ -54,7 +54,7 @@ class Reducer {
     bool first = true;
     A buffer[kBlockColumns];
     for (int64_t at = begin; at < end; ++at) {
-      const int64_t ahead = p.grouped(lesser(at + kRowsAhead, end - 1)).offset + block_.in_src;
+      const int64_t ahead = p.grouped(min_of(at + kRowsAhead, end - 1)).offset + block_.in_src;
       if (ahead >= 0) prefetch(p.src.as<char>() + ahead * bytes, block_.size * bytes);
       const Entry entry = p.grouped(at);
       if (entry.offset >= 0) columns.fold(read_row(p, block_, entry, buffer), entry.row, count_++);
@@ -78,7 +78,7 @@ class Reducer {
   void join_parts() {
     const uint32_t* keys = p_.grouping.keys;
     for (int64_t part = 0; part < b_.parts; ++part) {
-      const int64_t begin = start(part), last = lesser(start(part + 1), p_.layout.rows - 1);
+      const int64_t begin = start(part), last = min_of(start(part + 1), p_.layout.rows - 1);
       const bool ends =
           part + 1 == b_.parts || std::any_of(keys + begin, keys + last + 1,
                                               [&](uint32_t key) { return key != keys[begin]; });
@@ -151,7 +151,7 @@ void run(const Problem& p, const CpuBuffers& b, const Threads& threads) {
 }  // namespace
 
 void reduce_grouped(const Problem& p, const CpuBuffers& b, const Threads& threads) {
-  visit_wide(p.dtype, [&](auto tag) {
+  visit_computed(p.dtype, [&](auto tag) {
     visit_policy<decltype(tag)>(p.reduce,
                                 [&](auto policy) { run<decltype(policy)>(p, b, threads); });
   });

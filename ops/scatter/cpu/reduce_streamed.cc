@@ -65,7 +65,7 @@ class Streamer {
     const int bytes = size_of(p_.dtype);
     A buffer[kBlockColumns];
     for (int i = 0; i < size; ++i) {
-      const int ahead = lesser(i + kRowsAhead, size - 1);
+      const int ahead = min_of(i + kRowsAhead, size - 1);
       prefetch(p_.src.as<char>() + int64_t{rows_[ahead]} * width_ * bytes, width_ * bytes);
       prefetch(states_of(keys_[ahead]), stride_ * sizeof(A));
       const A* values = read_run(p_.src, int64_t{rows_[i]} * width_, width_, buffer);
@@ -84,7 +84,7 @@ class Streamer {
 
 void reduce_streamed(const Problem& p, const CpuBuffers& b, const Threads& threads) {
   const int64_t rows = p.layout.rows, keys = p.layout.keys;
-  const auto key_at = [&](int64_t at) { return lesser<int64_t>(p.grouping.keys[at], keys); };
+  const auto key_at = [&](int64_t at) { return min_of<int64_t>(p.grouping.keys[at], keys); };
   for (int64_t part = 0; part < b.parts; ++part) {
     for (int64_t at : {share(rows, part, b.parts), share(rows, part + 1, b.parts) - 1}) {
       if (key_at(at) < keys) p.counts[key_at(at)] = kLeftOut;
@@ -100,7 +100,7 @@ void reduce_streamed(const Problem& p, const CpuBuffers& b, const Threads& threa
     for (int64_t i = 1; i <= slices; ++i) bounds.push_back(low + share(span, i, slices));
   }
 
-  visit_wide(p.dtype, [&](auto tag) {
+  visit_computed(p.dtype, [&](auto tag) {
     visit_policy<decltype(tag)>(p.reduce, [&](auto policy) {
       parallel_for(threads, bounds.size() - 1, [&](int64_t task, int worker) HWY_ATTR {
         Streamer<decltype(policy)>(p, b, worker, bounds[task], bounds[task + 1]).run();

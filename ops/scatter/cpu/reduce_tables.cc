@@ -37,8 +37,8 @@ struct Tables {
   static HWY_INLINE void for_cells(const Index* index, int64_t keys, int64_t begin, int64_t end,
                                    int64_t last, Entry* table, Body body) {
     for (int64_t row = begin; row < end; ++row) {
-      const uint64_t ahead = index[lesser(row + kRowsAhead, last)];
-      __builtin_prefetch(table + lesser<uint64_t>(ahead, keys));
+      const uint64_t ahead = index[min_of(row + kRowsAhead, last)];
+      __builtin_prefetch(table + min_of<uint64_t>(ahead, keys));
       if (const int64_t key = index[row]; in_range(key, keys)) body(row, table[key]);
     }
   }
@@ -55,7 +55,7 @@ struct Tables {
     const float sign = Policy::oriented(p, 1);
     for_cells(index, p.layout.keys, begin, end, end - 1, slots,
               [&](int64_t row, Slot& slot) HWY_ATTR {
-                slot.rank = greater<uint64_t>(slot.rank, Rank::of(widen(src[row]) * sign, row));
+                slot.rank = max_of<uint64_t>(slot.rank, Rank::of(widen(src[row]) * sign, row));
               });
     for (int64_t key = p.layout.keys - 1; key >= 0; --key) {
       const uint32_t row = Rank::row(slots[key].rank);
@@ -77,11 +77,11 @@ struct Tables {
     if constexpr (kHasLogSum<Policy>) {
       // The maxima first, so that the exponentials no longer depend on each other and fill vectors.
       for_rows(begin, end, [&](int64_t row, Cell& cell) HWY_ATTR {
-        cell.states[0].value = greater<Value>(cell.states[0].value, widen(src[row]));
+        cell.states[0].value = max_of<Value>(cell.states[0].value, widen(src[row]));
       });
       HWY_ALIGN A powers[kBlockColumns] = {};
       for (int64_t first = begin; first < end; first += kBlockColumns) {
-        const int64_t past = lesser(first + kBlockColumns, end);
+        const int64_t past = min_of(first + kBlockColumns, end);
         for_rows(first, past, [&](int64_t row, Cell& cell) HWY_ATTR {
           // Equal infinities count as equal, and the clamp needs no branch for them.
           constexpr A kLargest = std::numeric_limits<A>::max();
@@ -149,7 +149,7 @@ struct Tables {
   static void run(const Problem& p, const CpuBuffers& b, const Threads& threads) {
     const int64_t rows = p.layout.rows, keys = p.layout.keys, size = keys * p.layout.width;
     Cell* tables = reinterpret_cast<Cell*>(b.partials);
-    const int64_t parts = lesser(b.parts, threads.count);
+    const int64_t parts = min_of(b.parts, threads.count);
     if (b.parts == 1) {
       const int64_t copies = p.layout.copies,
                     tasks = clamp(copies * (rows + keys) >> 14, 1, copies);
@@ -175,7 +175,7 @@ struct Tables {
 }  // namespace
 
 void reduce_tables(const Problem& p, const CpuBuffers& b, const Threads& threads) {
-  visit_wide(p.dtype, [&](auto tag) {
+  visit_computed(p.dtype, [&](auto tag) {
     using A = decltype(tag);
     visit_policy<A, std::conditional_t<std::is_integral_v<A>, A, double>>(
         p.reduce, [&](auto policy) {

@@ -31,7 +31,7 @@ class Spreader {
     visit_stored<A>(p_.reduced.dtype, [&](auto tag) HWY_ATTR {
       const auto* values = p_.reduced.as<decltype(tag)>() + from;
       for (int64_t row = first; row < past; row += kBlockColumns) {
-        start_ = to + row, size_ = lesser(past - row, kBlockColumns);
+        start_ = to + row, size_ = min_of(past - row, kBlockColumns);
         const A* src = p_.is_softmax ? read_run(p_.src, start_, size_, buffer_) : nullptr;
         for (int i = 0, size = size_; i < size; ++i) {
           const int64_t key = p_.index[row + i];
@@ -82,7 +82,7 @@ class Spreader {
 // Asks for the first lines of a later row's entry.
 template <class A>
 HWY_INLINE void prefetch_entry(const Problem& p, int64_t at) {
-  const int bytes = size_of(p.reduced.dtype), size = lesser(p.layout.width, kBlockColumns);
+  const int bytes = size_of(p.reduced.dtype), size = min_of(p.layout.width, kBlockColumns);
   for (int i = 0; i < size; i += 16) {
     __builtin_prefetch(p.reduced.as<char>() + (at + i) * bytes);
     if (p.is_softmax) __builtin_prefetch(p.log_sums.as<A>() + at + i);
@@ -97,7 +97,7 @@ void spread_rows(const Problem& problem, int64_t begin, int64_t end) {
   Spreader<A> spreader(p);
   while (begin < end) {
     const int64_t copy = begin / layout.rows, first = begin % layout.rows;
-    const int64_t last = lesser(layout.rows, first + end - begin) - 1;
+    const int64_t last = min_of(layout.rows, first + end - begin) - 1;
     const int64_t in_rows = layout.row_copy(copy), in_keys = layout.key_copy(copy);
     begin += last + 1 - first;
     if (layout.flat && layout.width == 1) {
@@ -106,13 +106,13 @@ void spread_rows(const Problem& problem, int64_t begin, int64_t end) {
     }
     for (int64_t row = first; row <= last; ++row) {
       const uint32_t key = p.key_of(row),
-                     ahead = p.wide() ? p.key_of(lesser(row + 8, last)) : kNone;
+                     ahead = p.wide() ? p.key_of(min_of(row + 8, last)) : kNone;
       if (ahead != kNone) prefetch_entry<A>(p, in_keys + layout.key_offset(ahead));
       const int64_t from = key == kNone ? -1 : in_keys + layout.key_offset(key);
       const int64_t to = in_rows + layout.row_offset(row);
       for (int64_t column = 0; column < layout.width; column += kBlockColumns) {
         spreader.add(row, from < 0 ? -1 : from + column, to + column,
-                     lesser(layout.width - column, kBlockColumns));
+                     min_of(layout.width - column, kBlockColumns));
       }
     }
   }
@@ -123,7 +123,7 @@ void spread_rows(const Problem& problem, int64_t begin, int64_t end) {
 
 void spread(const Problem& p, const Threads& threads) {
   if (!p.spread) return;
-  visit_wide(p.dtype, [&](auto tag) {
+  visit_computed(p.dtype, [&](auto tag) {
     parallel_ranges(threads, p.layout.copies * p.layout.rows, (1 << 16) / p.layout.width,
                     [&](int64_t begin, int64_t end) { spread_rows<decltype(tag)>(p, begin, end); });
   });

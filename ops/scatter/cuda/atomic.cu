@@ -30,7 +30,7 @@ struct Best {
   static __device__ Cell of(const Problem& p, A value, uint32_t row) {
     return Rank::of(Extreme<A>::oriented(p, value), row);
   }
-  static __device__ Cell merge(Cell a, Cell b) { return greater(a, b); }
+  static __device__ Cell merge(Cell a, Cell b) { return max_of(a, b); }
   static __device__ void add(Cell* to, Cell cell) { atomicMax(to, cell); }
 };
 
@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(kAtomicThreads, kScalars ? 3 : 2)
     uint32_t rows[kBatch], shifts[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      const int64_t element = lesser(first + i * stride, elements.size - 1);
+      const int64_t element = min_of(first + i * stride, elements.size - 1);
       const auto [copy, row, column] =
           kScalars ? Elements::Place{0, element, 0} : elements[element];
       rows[i] = row, segments[i] = p.index[row];
@@ -157,16 +157,16 @@ template <class Op>
 void run_collect(const Problem& p, typename Op::Cell* cells, Stream stream) {
   const Elements elements(p.layout, p.layout.rows);
   const int64_t blocks =
-      lesser(ceil_div(elements.size, kAtomicThreads * kBatch),
+      min_of(ceil_div(elements.size, kAtomicThreads * kBatch),
              (elements.scalars ? 3 : 2) * device_attribute(cudaDevAttrMultiProcessorCount));
   // Atomics on cells that have left the L2 cache cost more than reading the data a few times over.
   const int64_t size = p.reduced_elements();
   int64_t passes =
       ceil_div<int64_t>(size * sizeof(*cells), device_attribute(cudaDevAttrL2CacheSize) / 2);
   if (passes > (elements.scalars ? 4 : 2)) passes = 1;
-  for (int64_t first = 0, step = ceil_div(size, greater(passes, 1)); first < size; first += step) {
+  for (int64_t first = 0, step = ceil_div(size, max_of(passes, 1)); first < size; first += step) {
     launch(elements.scalars ? collect<Op, true> : collect<Op, false>, {blocks, kAtomicThreads},
-           stream, p, elements, {uint32_t(first), uint32_t(lesser(step, size - first))}, cells);
+           stream, p, elements, {uint32_t(first), uint32_t(min_of(step, size - first))}, cells);
   }
 }
 

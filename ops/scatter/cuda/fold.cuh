@@ -35,7 +35,7 @@ __device__ __forceinline__ void stage_tile(const Problem& p, const Tiling& tilin
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i)
-      nodes[i] = p.source ? p.source[lesser<int64_t>(order[i], rows - 1)] : 0;
+      nodes[i] = p.source ? p.source[min_of<int64_t>(order[i], rows - 1)] : 0;
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const int slot = first + i * kThreads;

@@ -18,15 +18,15 @@ __global__ void find_keys(const __grid_constant__ Problem p, uint32_t padding, u
   int64_t segments[kRowsPerThread], payloads[kRowsPerThread];
 #pragma unroll
   for (int i = 0; i < kRowsPerThread; ++i) {
-    const int64_t row = lesser(first + i * kBlock, p.layout.rows - 1);
+    const int64_t row = min_of(first + i * kBlock, p.layout.rows - 1);
     segments[i] = p.index[row], payloads[i] = sources ? sources[row] : row;
   }
 #pragma unroll
   for (int i = 0; i < kRowsPerThread; ++i) {
     const int64_t row = first + i * kBlock;
     if (row >= p.layout.rows) return;
-    keys[row] = lesser(p.layout.key(row, segments[i]), padding);
-    if (positions) positions[row] = lesser<uint64_t>(payloads[i], kNone);
+    keys[row] = min_of(p.layout.key(row, segments[i]), padding);
+    if (positions) positions[row] = min_of<uint64_t>(payloads[i], kNone);
   }
 }
 
@@ -40,7 +40,7 @@ __global__ void find_offsets(Indices ascending, int64_t count, int64_t* offsets)
 __global__ void expand_offsets(Indices offsets, int64_t length, int64_t* checked, uint32_t* keys) {
   const int64_t i = thread_index(), begin = i * kPositionsPerThread;
   if (i < offsets.size) checked[i] = offsets[i];
-  expand(offsets, begin, lesser(begin + kPositionsPerThread, length), keys);
+  expand(offsets, begin, min_of(begin + kPositionsPerThread, length), keys);
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ void expand_offsets_cuda(const Call& call, Stream stream) {
   if (call.flag("validate")) {
     check(offsets, OffsetsRule(call), static_cast<Report*>(call.scratch), stream);
   }
-  launch(expand_offsets, grid_for(greater(offsets.size, ceil_div(length, kPositionsPerThread))),
+  launch(expand_offsets, grid_for(max_of(offsets.size, ceil_div(length, kPositionsPerThread))),
          stream, offsets, length, call.write<int64_t>("checked_offsets"),
          call.write<uint32_t>("keys"));
 }

@@ -17,8 +17,8 @@ struct Teams {
 
   // A vector does not straddle a multiple of `run`.
   Teams(DType dtype, int64_t width, int64_t run, int64_t copies)
-      : vector(wide_size_of(dtype) == 4 && run % 4 == 0 ? 4 : 1),
-        lane_bits(lesser(ceil_log2(width / vector), 5)),
+      : vector(computed_size_of(dtype) == 4 && run % 4 == 0 ? 4 : 1),
+        lane_bits(min_of(ceil_log2(width / vector), 5)),
         by_row_slices(ceil_div(width, vector << lane_bits)),
         by_slices(by_row_slices.value * copies) {}
   explicit Teams(const Problem& p)

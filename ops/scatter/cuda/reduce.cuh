@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kThreads)
 
   const int64_t stride = 2 * tiling.teams.slices() * lanes, each = ceil_div(count, teams);
   const Sums* head = partials + 2 * int64_t{blockIdx.x} * lanes + place.lane;
-  const int64_t end = lesser(count, (place.team + 1) * each);
+  const int64_t end = min_of(count, (place.team + 1) * each);
   Sums sums = Sums::empty();
 #pragma unroll 8
   for (int64_t i = place.team * each; i < end; ++i) sums.append(head[(i - count) * stride + lanes]);
@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(kThreads)
     Sums* shares = shared_memory<Sums>();
     shares[threadIdx.x] = sums;
     __syncthreads();
-    for (int team = 1; place.team == 0 && team < lesser(count, teams); ++team) {
+    for (int team = 1; place.team == 0 && team < min_of(count, teams); ++team) {
       sums.append(shares[team * lanes + place.lane]);
     }
   }

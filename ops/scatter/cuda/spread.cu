@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(kThreads, kMode == Mode::copy ? 6 : 4)
   uint32_t rows[kRows], keys[kRows];
   const int64_t first = place.tile * kRows * teams.per_block() + place.team;
   const auto position = [&](int i) {
-    return uint32_t(lesser(first + i * teams.per_block(), layout.rows - 1));
+    return uint32_t(min_of(first + i * teams.per_block(), layout.rows - 1));
   };
   if (by_keys) {
 #pragma unroll

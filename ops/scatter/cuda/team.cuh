@@ -49,7 +49,7 @@ __device__ __forceinline__ void load_rows(const Array& from, int64_t shift,
       if (offsets[i] >= 0) raw[i] = load_raw<kVector>(start + offsets[i]);
     }
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = raw[i].wide();
+    for (int i = 0; i < kCount; ++i) values[i] = raw[i].widened();
   });
 }
 
@@ -57,7 +57,7 @@ template <class A, int kVector>
 __device__ __forceinline__ Pack<A, kVector> load_row(const Array& from, int64_t at) {
   Pack<A, kVector> values;
   visit_stored<A>(from.dtype,
-                  [&](auto tag) { values = load_wide<kVector>(from.as<decltype(tag)>() + at); });
+                  [&](auto tag) { values = load_widened<kVector>(from.as<decltype(tag)>() + at); });
   return values;
 }
 
@@ -71,7 +71,7 @@ __device__ __forceinline__ void store_row(const Array& to, int64_t at,
 template <class Body>
 void visit_teams(DType dtype, const Teams& teams, Body body) {
   if (teams.vector == 4) return body(float{}, std::integral_constant<int, 4>{});
-  visit_wide(dtype, [&](auto tag) { body(tag, std::integral_constant<int, 1>{}); });
+  visit_computed(dtype, [&](auto tag) { body(tag, std::integral_constant<int, 1>{}); });
 }
 
 }  // namespace fastops::scatter
