@@ -5,7 +5,7 @@ file(CONFIGURE OUTPUT "${package}/_lib/build.json" CONTENT [[
 ]] @ONLY)
 
 file(GLOB binding_source RELATIVE "${PROJECT_SOURCE_DIR}/ops" CONFIGURE_DEPENDS ops/tensorflow/*)
-foreach(name IN LISTS binding_source ITEMS registry.h core/op.h core/tensor.h core/error.h)
+foreach(name IN LISTS binding_source ITEMS registry.h core/op.h core/tensor.h core/dtype.h core/error.h)
   configure_file("ops/${name}" "${package}/_lib/source/${name}" COPYONLY)
 endforeach()
 

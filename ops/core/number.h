@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <tuple>
 #include <type_traits>
 
 #include "core/tensor.h"
@@ -36,7 +37,22 @@ template <class T>
 using Computed = std::conditional_t<std::is_integral_v<T>, int64_t,
                                     std::conditional_t<std::is_same_v<T, double>, double, float>>;
 
-constexpr int computed_size_of(DType dtype) { return dtype <= DType::f32 ? 4 : 8; }
+template <class T>
+inline constexpr bool kIs16BitFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat>;
+
+// In the order of DType.
+using ElementTypes =
+    std::tuple<Half, BFloat, float, double, int32_t, int64_t, uint32_t, uint16_t, uint8_t, int8_t>;
+
+template <class T, int kRow = 0>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, std::tuple_element_t<kRow, ElementTypes>>) {
+    static_assert(kDTypes[kRow].bytes == sizeof(T));
+    return kDTypes[kRow].dtype;
+  } else {
+    return dtype_of<T, kRow + 1>();
+  }
+}
 
 template <class To, class From>
 FASTOPS_INLINE To convert(From value) {
@@ -85,25 +101,29 @@ constexpr int ceil_log2(int64_t value) {
   return bits;
 }
 
-// Calls `body` with a value of the float type that `dtype` names.
-template <class Body>
-void visit_float(DType dtype, Body&& body) {
-  if (dtype == DType::f16) return body(Half{});
-  if (dtype == DType::bf16) return body(BFloat{});
-  if (dtype == DType::f32) return body(float{});
-  body(double{});
+// Calls `body` with a value of the one of Types that `dtype` names. Throws if there is none.
+template <class... Types, class Body>
+void visit_among(DType dtype, Body&& body) {
+  if (!((dtype == dtype_of<Types>() && (body(Types{}), true)) || ...)) reject_dtype(dtype);
 }
 
-// Calls `body` with a value of the type that `dtype` is computed in.
+template <class Body>
+void visit_float(DType dtype, Body&& body) {
+  visit_among<Half, BFloat, float, double>(dtype, body);
+}
+
+// Calls `body` with a value of the type that `dtype` is computed in. Throws unless `visit_stored`
+// knows `dtype`.
 template <class Body>
 void visit_computed(DType dtype, Body&& body) {
-  if (dtype == DType::f64) return body(double{});
-  if (is_float(dtype)) return body(float{});
-  body(int64_t{});
+  if (dtype == DType::i32 || dtype == DType::i64) return body(int64_t{});
+  if (!is_float(dtype)) reject_dtype(dtype);
+  visit_among<float, double>(traits_of(dtype).computed_in, body);
 }
 
 // Calls `body` with a value of the type, among those computed in A, that `dtype` names. One kernel
-// thus serves several element types, and branches once around each batch of loads or stores.
+// thus serves several element types, and branches once around each batch of loads or stores. A
+// kernel cannot throw, so A must come from `visit_computed`.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable
 #endif

@@ -42,7 +42,7 @@ struct Raw {
     return pack;
   }
   __device__ __forceinline__ Pack<Computed<T>, N> widened() const {
-    if constexpr (sizeof(T) == 2 && N == 4) {
+    if constexpr (kIs16BitFloat<T> && N == 4) {
       // By whole words: one instruction an element, where nvcc would spend three.
       const auto pair = [](uint32_t word) {
         if constexpr (std::is_same_v<T, Half>)

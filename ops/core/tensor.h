@@ -1,4 +1,4 @@
-// Shapes, element types and non-owning views of tensors.
+// Shapes, and non-owning views of tensors.
 #pragma once
 
 #include <cstdint>
@@ -7,18 +7,9 @@
 #include <ostream>
 #include <vector>
 
-#include "core/error.h"
+#include "core/dtype.h"
 
 namespace fastops {
-
-enum class DType { f16, bf16, f32, f64, i32, i64, u32, u16 };
-
-constexpr int size_of(DType dtype) {
-  if (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u16) return 2;
-  return dtype == DType::f64 || dtype == DType::i64 ? 8 : 4;
-}
-
-constexpr bool is_float(DType dtype) { return dtype <= DType::f64; }
 
 // A size that graph construction does not know yet. Not -1, which a caller can pass by mistake.
 inline constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <new>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "core/op.h"
@@ -14,6 +15,15 @@ namespace tf = ::tensorflow;
 const OpDescription& find_op(std::string_view name);
 DType from_tf(tf::DataType type);
 Shape from_tf(const tf::TensorShape& shape);
+
+// `types` has a framework's name for each row of kDTypes.
+template <class Type>
+std::optional<DType> find_dtype(const Type (&types)[std::size(kDTypes)], Type type) {
+  for (size_t row = 0; row < std::size(kDTypes); ++row) {
+    if (types[row] == type) return kDTypes[row].dtype;
+  }
+  return std::nullopt;
+}
 
 inline std::string attribute_name(const std::string& declared) {
   return declared.substr(0, declared.find(':'));

@@ -69,26 +69,12 @@ const OpDescription& find_op(std::string_view name) {
 }
 
 DType from_tf(tf::DataType type) {
-  switch (type) {
-    case tf::DT_HALF:
-      return DType::f16;
-    case tf::DT_BFLOAT16:
-      return DType::bf16;
-    case tf::DT_FLOAT:
-      return DType::f32;
-    case tf::DT_DOUBLE:
-      return DType::f64;
-    case tf::DT_INT32:
-      return DType::i32;
-    case tf::DT_INT64:
-      return DType::i64;
-    case tf::DT_UINT16:
-      return DType::u16;
-    case tf::DT_UINT32:
-      return DType::u32;
-    default:
-      reject("tensors of type ", tf::DataTypeString(type), " are not supported");
-  }
+  // In the order of DType.
+  constexpr tf::DataType kTypes[] = {tf::DT_HALF,  tf::DT_BFLOAT16, tf::DT_FLOAT,  tf::DT_DOUBLE,
+                                     tf::DT_INT32, tf::DT_INT64,    tf::DT_UINT32, tf::DT_UINT16,
+                                     tf::DT_UINT8, tf::DT_INT8};
+  if (const auto dtype = find_dtype(kTypes, type)) return *dtype;
+  reject("tensors of type ", tf::DataTypeString(type), " are not supported");
 }
 
 Shape from_tf(const tf::TensorShape& shape) {

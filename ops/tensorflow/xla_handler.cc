@@ -15,24 +15,12 @@ namespace {
 namespace ffi = xla::ffi;
 
 DType from_xla(ffi::DataType type) {
-  switch (type) {
-    case ffi::DataType::F16:
-      return DType::f16;
-    case ffi::DataType::BF16:
-      return DType::bf16;
-    case ffi::DataType::F32:
-      return DType::f32;
-    case ffi::DataType::F64:
-      return DType::f64;
-    case ffi::DataType::S32:
-      return DType::i32;
-    case ffi::DataType::S64:
-      return DType::i64;
-    case ffi::DataType::U16:
-      return DType::u16;
-    default:
-      return DType::u32;
-  }
+  using Type = ffi::DataType;
+  // In the order of DType.
+  constexpr Type kTypes[] = {Type::F16, Type::BF16, Type::F32, Type::F64, Type::S32,
+                             Type::S64, Type::U32,  Type::U16, Type::U8,  Type::S8};
+  if (const auto dtype = find_dtype(kTypes, type)) return *dtype;
+  reject("XLA's element type ", static_cast<int>(type), " is not supported");
 }
 
 Tensor view(const ffi::AnyBuffer& buffer) {

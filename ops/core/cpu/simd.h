@@ -25,16 +25,16 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class To, class From>
 HWY_INLINE void convert_run(const From* from, To* to, int64_t count) {
   int64_t at = 0;
-  if constexpr (sizeof(From) == 2 || sizeof(To) == 2) {
-    const hn::ScalableTag<float> wide;
-    const hn::Rebind<std::conditional_t<sizeof(To) == 2, To, From>, decltype(wide)> narrow;
-    for (constexpr int lanes = hn::MaxLanes(wide); at + lanes <= count; at += lanes) {
-      if constexpr (sizeof(From) == 2) {
-        hn::StoreU(hn::PromoteTo(wide, hn::LoadU(narrow, from + at)), wide, to + at);
+  if constexpr (kIs16BitFloat<From> || kIs16BitFloat<To>) {
+    const hn::ScalableTag<float> floats;
+    const hn::Rebind<std::conditional_t<kIs16BitFloat<To>, To, From>, decltype(floats)> narrow;
+    for (constexpr int lanes = hn::MaxLanes(floats); at + lanes <= count; at += lanes) {
+      if constexpr (kIs16BitFloat<From>) {
+        hn::StoreU(hn::PromoteTo(floats, hn::LoadU(narrow, from + at)), floats, to + at);
       } else if constexpr (HWY_TARGET == HWY_SSE2 && std::is_same_v<To, Half>) {
         break;  // Highway's emulation there saturates where IEEE overflows
       } else {
-        hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(wide, from + at)), narrow, to + at);
+        hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(floats, from + at)), narrow, to + at);
       }
     }
   }
@@ -43,7 +43,7 @@ HWY_INLINE void convert_run(const From* from, To* to, int64_t count) {
 
 template <class A>
 constexpr bool stores_directly(const Array& array) {
-  return size_of(array.dtype) == sizeof(A);
+  return array.dtype == dtype_of<A>();
 }
 
 // Elements [at, at + count) as A: in place if they are stored so, else converted into `buffer`.
