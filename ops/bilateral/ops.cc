@@ -146,6 +146,7 @@ OpDescription describe(Variant variant) {
   op.inputs.push_back({"coords", "T", Argument::optional});
   op.inputs.push_back({"grid_index", "Tindex", Argument::optional});
   op.attributes.push_back("Tindex: {int32, int64} = DT_INT64");
+  op.waits = [](const Call& call) { return call.has("grid_index") && call.flag("validate"); };
   op.attributes.push_back("validate: bool = true");
   if (variant.gradient) op.outputs.push_back({"coords_grad", "T", Argument::optional, "coords"});
   return op;

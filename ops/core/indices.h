@@ -65,7 +65,4 @@ struct RangeRule {
   }
 };
 
-// Enough for the device to report the first position that breaks a rule.
-using Report = unsigned long long;
-
 }  // namespace fastops

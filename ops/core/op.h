@@ -79,6 +79,8 @@ struct OpDescription {
   int64_t (*scratch_bytes)(const Call&, Device);
   void (*cpu)(const Call&, const Threads&);
   void (*cuda)(const Call&, Stream);  // null in a CPU-only build
+  // Whether `cuda` waits for the GPU, which keeps the call out of a CUDA graph. Null if never.
+  bool (*waits)(const Call&) = nullptr;
 
   Shapes output_shapes(const Call& call) const {
     Shapes shapes = infer(call);

@@ -34,7 +34,9 @@ int64_t scratch_of(const Call& call, Device device) {
   return device == Device::cpu ? bytes_of<Cpu>(call, problem) : bytes_of<Cuda>(call, problem);
 }
 
-int64_t report_scratch(const Call&, Device) { return sizeof(Report); }
+bool validates(const Call& call) { return call.flag("validate"); }
+
+int64_t report_scratch(const Call&, Device) { return 0; }
 
 }  // namespace
 
@@ -58,7 +60,8 @@ std::vector<OpDescription> ops() {
        .infer = infer_scatter,
        .scratch_bytes = scratch_of<CpuBuffers, CudaBuffers>,
        .cpu = reduce_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(reduce_cuda)},
+       .cuda = FASTOPS_CUDA_ENTRY(reduce_cuda),
+       .waits = validates},
       {.name = "FastopsScatterSoftmax",
        .inputs = Arguments{{"src", "T"}, index, segments} + grouping,
        .outputs = output + grouped,
@@ -66,7 +69,8 @@ std::vector<OpDescription> ops() {
        .infer = infer_softmax,
        .scratch_bytes = scratch_of<CpuBuffers, CudaBuffers>,
        .cpu = softmax_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(softmax_cuda)},
+       .cuda = FASTOPS_CUDA_ENTRY(softmax_cuda),
+       .waits = validates},
       // With `arg`, only the position that it names gets the value: the gradient of min and max.
       {.name = "FastopsGather",
        .inputs = Arguments{{"values", "T"}, index, {"arg", "int64", Argument::optional}} + grouping,
@@ -75,7 +79,8 @@ std::vector<OpDescription> ops() {
        .infer = infer_gather,
        .scratch_bytes = report_scratch,
        .cpu = gather_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(gather_cuda)},
+       .cuda = FASTOPS_CUDA_ENTRY(gather_cuda),
+       .waits = validates},
       // The grouping of the source is there for the gradient.
       {.name = "FastopsGatherScatter",
        .inputs = Arguments{{"values", "T"}} + edges +
@@ -86,7 +91,8 @@ std::vector<OpDescription> ops() {
        .infer = infer_gather_scatter,
        .scratch_bytes = scratch_of<CpuBuffers, CudaBuffers>,
        .cpu = reduce_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(reduce_cuda)},
+       .cuda = FASTOPS_CUDA_ENTRY(reduce_cuda),
+       .waits = validates},
       // The gradient of message passing in its weights. An edge with an end out of range gives 0.
       {.name = "FastopsEdgeDot",
        .inputs = Arguments{{"left", "T"}, {"right", "T"}} + edges,
@@ -106,7 +112,8 @@ std::vector<OpDescription> ops() {
        .infer = infer_segments,
        .scratch_bytes = scratch_of<CpuSegmentsBuffers, CudaSegmentsBuffers>,
        .cpu = segments_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(segments_cuda)},
+       .cuda = FASTOPS_CUDA_ENTRY(segments_cuda),
+       .waits = validates},
       // The segment of each of `length` positions. `cover` demands that the offsets end there.
       {.name = "FastopsExpandOffsets",
        .inputs = {{"offsets", "Tindex"}, {"length", "Tsize", Argument::size}},
@@ -115,7 +122,8 @@ std::vector<OpDescription> ops() {
        .infer = infer_expand_offsets,
        .scratch_bytes = report_scratch,
        .cpu = expand_offsets_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(expand_offsets_cuda)},
+       .cuda = FASTOPS_CUDA_ENTRY(expand_offsets_cuda),
+       .waits = validates},
   };
 }
 

@@ -8,7 +8,7 @@ namespace {
 CudaBuffers checked_buffers(const Call& call, const Problem& p, Stream stream) {
   Arena arena(call.scratch);
   const CudaBuffers buffers(arena, p);
-  if (p.validate) check(p.grid_index, p.bank_rule(), buffers.report, stream);
+  if (p.validate) check(p.grid_index, p.bank_rule(), stream);
   return buffers;
 }
 

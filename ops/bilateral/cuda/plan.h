@@ -113,7 +113,6 @@ struct CudaBuffers {
   Tiling tiling;
   Pieces pieces;
   bool tiled, sorted;
-  Report* report;
   Sorter sorter;
   uint32_t *keys, *order, *starts;
   char* sums;
@@ -123,7 +122,6 @@ struct CudaBuffers {
         pieces(p),
         tiled(p.is_backward && tiling.suits(p)),
         sorted(p.is_backward && !tiled),
-        report(arena.take<Report>(p.validate)),
         sorter(arena, sorted ? p.pixels : 0),
         keys(arena.take<uint32_t>(sorter.count)),
         order(arena.take<uint32_t>(sorter.count)),

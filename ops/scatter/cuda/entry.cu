@@ -5,15 +5,15 @@
 namespace fastops::scatter {
 namespace {
 
-void check_indices(const Problem& p, Report* report, Stream stream) {
-  p.check_indices([&](const Indices& indices, auto rule) { check(indices, rule, report, stream); });
+void check_indices(const Problem& p, Stream stream) {
+  p.check_indices([&](const Indices& indices, auto rule) { check(indices, rule, stream); });
 }
 
 Problem run_reduction(const Call& call, Stream stream) {
   Problem p(call);
   Arena arena(call.scratch);
   const CudaBuffers buffers(arena, call, p);
-  check_indices(p, buffers.report, stream);
+  check_indices(p, stream);
   buffers.stand_ins.complete(p);
   if (buffers.sorts) group(p, buffers.sorter, stream);
   if (!buffers.atomic || p.reduce == Reduce::mean)
@@ -35,7 +35,7 @@ void reduce_cuda(const Call& call, Stream stream) { run_reduction(call, stream);
 
 void gather_cuda(const Call& call, Stream stream) {
   const Problem p(call);
-  check_indices(p, static_cast<Report*>(call.scratch), stream);
+  check_indices(p, stream);
   spread(p, stream);
 }
 

@@ -59,9 +59,8 @@ void segments_cuda(const Call& call, Stream stream) {
   const bool sorted = call.flag("sorted");
   Arena arena(call.scratch);
   const CudaSegmentsBuffers buffers(arena, call, p);
-  p.check_indices(
-      [&](const Indices& indices, auto rule) { check(indices, rule, buffers.report, stream); });
-  if (p.validate && sorted) check(p.index, SortedRule{}, buffers.report, stream);
+  p.check_indices([&](const Indices& indices, auto rule) { check(indices, rule, stream); });
+  if (p.validate && sorted) check(p.index, SortedRule{}, stream);
 
   const Grid rows = key_grid(p);
   launch(find_keys, rows, stream, p, kNone, call.write<uint32_t>("checked_index"), nullptr, {});
@@ -79,7 +78,7 @@ void expand_offsets_cuda(const Call& call, Stream stream) {
   const Indices offsets(call, "offsets");
   const int64_t length = call.integer("length");
   if (call.flag("validate")) {
-    check(offsets, OffsetsRule(call), static_cast<Report*>(call.scratch), stream);
+    check(offsets, OffsetsRule(call), stream);
   }
   launch(expand_offsets, grid_for(max_of(offsets.size, ceil_div(length, kPositionsPerThread))),
          stream, offsets, length, call.write<int64_t>("checked_offsets"),

@@ -56,7 +56,6 @@ constexpr int partial_bytes(int vector) { return vector > 1 ? 8 * vector + 4 : k
 struct CudaBuffers {
   Tiling tiling;
   bool atomic, sorts;
-  Report* report;
   StandIns stand_ins;
   Sorter sorter;
   uint32_t* head_keys;
@@ -77,7 +76,6 @@ struct CudaBuffers {
       : tiling(p),
         atomic(suits_atomics(call, p)),
         sorts(!atomic && !p.grouping),
-        report(arena.take<Report>(1)),
         stand_ins(arena, p, sorts),
         sorter(arena, sorts ? p.layout.rows : 0) {
     const Teams& teams = tiling.teams;
@@ -89,11 +87,10 @@ struct CudaBuffers {
 };
 
 struct CudaSegmentsBuffers {
-  Report* report;
   Sorter sorter;
 
   CudaSegmentsBuffers(Arena& arena, const Call& call, const Problem& p)
-      : report(arena.take<Report>(1)), sorter(arena, call.flag("sorted") ? 0 : p.layout.rows) {}
+      : sorter(arena, call.flag("sorted") ? 0 : p.layout.rows) {}
 };
 
 // Fills `order_out` and `keys_out`, with padding last, and makes them the problem's grouping.
