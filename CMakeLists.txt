@@ -34,7 +34,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${package}/_lib")
 
 add_subdirectory(ops)
 add_subdirectory(ops/tensorflow)
-if(FASTOPS_CUDA AND NOT SKBUILD)
+if(NOT SKBUILD)
   add_subdirectory(scripts/bench)
 endif()
 include(cmake/package.cmake)

@@ -14,7 +14,8 @@ target_compile_options(kernel_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fwrapv;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
 
-file(GLOB plain CONFIGURE_DEPENDS registry.cc core/cpu/*.cc bilateral/*.cc hadamard/*.cc scatter/*.cc)
+file(GLOB plain CONFIGURE_DEPENDS registry.cc core/*.cc core/cpu/*.cc
+  bilateral/*.cc hadamard/*.cc scatter/*.cc)
 add_library(kernels SHARED ${plain})
 set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels)
 target_link_libraries(kernels PRIVATE kernel_options)

@@ -1,10 +1,9 @@
+"""Options and fixtures. TensorFlow is imported late, since the tests in `kernels` run without."""
+
 import hypothesis
 import pytest
-import tensorflow as tf
 
-import tf_fastops as fo
-
-HAS_GPU = bool(tf.config.list_physical_devices("GPU")) and fo.build_info()["cuda"] is not None
+from bench import harness
 
 
 def pytest_addoption(parser):
@@ -31,7 +30,7 @@ def pytest_runtest_setup(item):
 
 
 def need_gpu(config):
-    if not HAS_GPU:
+    if not harness.gpu_name():
         (pytest.fail if config.getoption("--require-gpu") else pytest.skip)("no GPU")
 
 
@@ -43,6 +42,8 @@ def gpu(request):
 @pytest.fixture(params=["cpu", "gpu"])
 def device(request):
     """Runs the test on each device. Without soft placement, nothing can fall back to the CPU."""
+    import tensorflow as tf
+
     if request.param == "gpu":
         need_gpu(request.config)
     name = f"/{request.param.upper()}:0"
@@ -52,14 +53,18 @@ def device(request):
     tf.config.set_soft_device_placement(True)
 
 
-@pytest.fixture(params=[tf.float16, tf.bfloat16, tf.float32, tf.float64], ids=lambda t: t.name)
+@pytest.fixture(params=["float16", "bfloat16", "float32", "float64"])
 def dtype(request):
-    return request.param
+    import tensorflow as tf
+
+    return tf.as_dtype(request.param)
 
 
 @pytest.fixture(params=["eager", "graph", "xla"])
 def mode(request):
     """Wraps a function to run in each way that TensorFlow can."""
+    import tensorflow as tf
+
     if request.param == "eager":
         return lambda function: function
     return tf.function(jit_compile=request.param == "xla", autograph=False)
@@ -72,3 +77,11 @@ def deterministic():
     config.enable_op_determinism()
     yield
     config.disable_op_determinism()
+
+
+@pytest.fixture(params=[False, True], ids=["cpu", "gpu"])
+def on_gpu(request):
+    """As `device`, for tests that run the kernels through the harness."""
+    if request.param:
+        need_gpu(request.config)
+    return request.param

@@ -5,26 +5,18 @@ import functools
 import importlib.util
 import json
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
-# In the order of DType in ops/core/tensor.h.
-DTYPES = [
-    np.float16,
-    ml_dtypes.bfloat16,
-    np.float32,
-    np.float64,
-    np.int32,
-    np.int64,
-    np.uint32,
-    np.uint16,
-]
+FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
+INTEGER_POISON = 0x5A  # in every byte; not 0xFF, since -1 is a right arg
 
 
 @dataclass
@@ -37,11 +29,36 @@ class Call:
     deterministic: bool = False
 
 
+@dataclass(frozen=True)
+class Steering:
+    """What to force on a call's plans. See ops/core/strategy.h."""
+
+    strategies: frozenset[str] = frozenset()
+    small_parts: bool = False
+    shared_bytes: int = 0
+    l2_bytes: int = 0
+    threads: int = os.cpu_count() or 1
+
+
+UNSTEERED = Steering()
+
+
+class Choice(NamedTuple):
+    taken: str
+    possible: frozenset[str]
+    options: frozenset[str]
+
+
 @dataclass
 class Outcome:
     outputs: Arrays
     microseconds: float
     scratch_bytes: int
+    choices: frozenset[Choice]
+
+    @property
+    def strategies(self) -> frozenset[str]:
+        return frozenset(choice.taken for choice in self.choices)
 
     @property
     def peak_bytes(self) -> int:
@@ -67,45 +84,101 @@ def _checked(function: str, *arguments: Any) -> None:
         raise RuntimeError(error)
 
 
+def _lines(function: str, op: bytes) -> list[str]:
+    lines = ctypes.c_char_p()
+    _checked(function, op, ctypes.byref(lines))
+    return (lines.value or b"").decode().splitlines()
+
+
 def _set_tensors(arrays: Arrays, is_output: bool) -> None:
     for name, array in arrays.items():
-        assert array.flags.c_contiguous and array.ctypes.data % 16 == 0
+        assert array.size == 0 or (array.flags.c_contiguous and array.ctypes.data % 16 == 0)
         address, dims = ctypes.c_void_p(array.ctypes.data), array.ctypes.shape
-        dtype = DTYPES.index(array.dtype.type)
-        _library().set_tensor(name.encode(), is_output, address, dtype, array.ndim, dims)
+        dtype = array.dtype.name.encode()
+        _checked("set_tensor", name.encode(), is_output, address, dtype, array.ndim, dims)
 
 
+@functools.cache
 def _defaults(op: bytes) -> dict[str, Any]:
     defaults = {}
-    for line in _text("list_attributes", op).splitlines():
+    for line in _lines("list_attributes", op):
         name, kind, *value = line.split()
         if kind in ("int", "bool", "string"):
             defaults[name.rstrip(":")] = json.loads(value[-1].replace("'", '"'))
     return defaults
 
 
-def run(call: Call, gpu: bool, repeats: int = 0) -> Outcome:
-    op = call.op.encode()
-    _library().begin_call(call.deterministic)
+def _prepare(call: Call, steering: Steering) -> Arrays:
+    """Hand the call to the library, and return its outputs, whose memory is not touched yet."""
+    op, library = call.op.encode(), _library()
+    library.begin_call(
+        call.deterministic, steering.small_parts, steering.shared_bytes, steering.l2_bytes
+    )
+    for strategy in steering.strategies:
+        library.force_strategy(strategy.encode())
     for name, value in (_defaults(op) | call.attributes).items():
         if isinstance(value, str):
-            _library().set_text(name.encode(), value.encode())
+            library.set_text(name.encode(), value.encode())
         else:
-            _library().set_integer(name.encode(), ctypes.c_int64(value))
+            library.set_integer(name.encode(), ctypes.c_int64(value))
     _set_tensors(call.inputs, False)
 
-    lines, outputs = ctypes.c_char_p(), {}
-    _checked("list_outputs", op, ctypes.byref(lines))
-    for line in (lines.value or b"").decode().splitlines():
+    outputs = {}
+    for line in _lines("list_outputs", op):
         name, kind, shape = line.split(" ", 2)
         dtype = next(iter(call.inputs.values())).dtype if kind == "T" else np.dtype(kind)
         outputs[name] = np.empty(json.loads(shape), dtype)
     _set_tensors(outputs, True)
+    return outputs
 
-    microseconds, scratch = ctypes.c_double(), ctypes.c_int64()
-    _checked("run", op, gpu, repeats, ctypes.byref(microseconds), ctypes.byref(scratch))
+
+def _scratch_bytes(call: Call, gpu: bool) -> int:
+    scratch = ctypes.c_int64()
+    _checked("plan_scratch", call.op.encode(), gpu, ctypes.byref(scratch))
+    return scratch.value
+
+
+def _choices() -> frozenset[Choice]:
+    lines = (line.split(";") for line in _text("list_choices").splitlines())
+    return frozenset(
+        Choice(taken, frozenset(possible.split()), frozenset(options.split()))
+        for taken, possible, options in lines
+    )
+
+
+def plan(call: Call, gpu: bool) -> Outcome:
+    """The scratch and the outputs that a call needs, without running it. It takes no GPU."""
+    outputs = _prepare(call, UNSTEERED)
+    return Outcome(outputs, 0, _scratch_bytes(call, gpu), _choices())
+
+
+def run(call: Call, gpu: bool, repeats: int = 0, steering: Steering = UNSTEERED) -> Outcome:
+    """Outputs and scratch start poisoned, so that nothing passes for written."""
+    outputs = _prepare(call, steering)
+    for array in outputs.values():
+        array.reshape(-1).view(np.uint8).fill(0xFF if array.dtype in FLOATS else INTEGER_POISON)
+    microseconds, scratch = ctypes.c_double(), _scratch_bytes(call, gpu)
+    _checked("run", call.op.encode(), gpu, steering.threads, repeats, ctypes.byref(microseconds))
     words = {n: a.view(np.uint32)[..., 0] for n, a in outputs.items() if a.dtype == np.uint16}
-    return Outcome(outputs | words, microseconds.value, scratch.value)
+    return Outcome(outputs | words, microseconds.value, scratch, _choices())
+
+
+def run_every_plan(call: Call, gpu: bool, steering: Steering = UNSTEERED) -> Iterator[Outcome]:
+    """Run a call once with each combination of strategies that is possible for it."""
+    waiting, asked, done = [steering.strategies], set(), set()
+    while waiting:
+        outcome = run(call, gpu, steering=replace(steering, strategies=waiting.pop()))
+        if outcome.strategies in done:
+            continue
+        done.add(outcome.strategies)
+        yield outcome
+        others = {
+            outcome.strategies - choice.options | {name}
+            for choice in outcome.choices
+            for name in choice.possible
+        }
+        waiting += sorted(others - asked - done, key=sorted)
+        asked |= others
 
 
 def difference(actual: np.ndarray, expected: np.ndarray) -> float:
@@ -148,7 +221,4 @@ def copy_bandwidth() -> float:
 
 def gpu_name() -> str:
     """Empty if there is no GPU, or the build has no CUDA."""
-    try:
-        return _text("gpu_name")
-    except OSError:
-        return ""
+    return _text("gpu_name")

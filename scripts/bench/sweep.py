@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from . import harness
-from .harness import DTYPES, Arrays, Call
+from .harness import FLOATS, Arrays, Call
 
 rng = np.random.default_rng(0)
-FLOATS = DTYPES[:4]
 
 
 def _values(dtype: Any, *shape: int) -> np.ndarray:
@@ -73,7 +72,7 @@ def _scatter() -> Iterator[Call]:
     layouts = [((9000,), (9000,), 0), ((3000, 3), (3000,), 0), ((2500, 64), (2500,), 0)]
     layouts += [((0, 9), (0,), 0), ((0,), (0,), 0), ((5, 0), (5,), 0), ((0, 5), (5,), 1)]
     layouts += [((200, 301), (200,), 0), ((2, 3, 60, 2, 3, 8), (2, 1, 60, 1, 3), 2)]
-    for (shape, index_shape, axis), dtype in itertools.product(layouts, DTYPES[1:5]):
+    for (shape, index_shape, axis), dtype in itertools.product(layouts, [*FLOATS[1:], np.int32]):
         data = {"src": _values(dtype, *shape), "index": _index(*index_shape)}
         options = {"axis": axis, "num_segments": 8, "validate": False}
         for reduce in ["sum", "mean", "max"] + ["std", "logsumexp"] * (dtype in FLOATS):

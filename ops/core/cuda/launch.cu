@@ -1,4 +1,5 @@
 #include "core/cuda/launch.cuh"
+#include "core/strategy.h"
 
 namespace fastops {
 namespace {
@@ -29,6 +30,13 @@ std::string old_driver_advice() {
                 " supports, or upgrade the driver");
 }
 
+int device_attribute(cudaDeviceAttr attribute) {
+  int device, value;
+  check_cuda(cudaGetDevice(&device));
+  check_cuda(cudaDeviceGetAttribute(&value, attribute, device));
+  return value;
+}
+
 }  // namespace
 
 void check_cuda(cudaError_t status) {
@@ -47,11 +55,25 @@ void check_cuda(cudaError_t status) {
   }
 }
 
-int device_attribute(cudaDeviceAttr attribute) {
-  int device, value;
-  check_cuda(cudaGetDevice(&device));
-  check_cuda(cudaDeviceGetAttribute(&value, attribute, device));
-  return value;
+GpuLimits gpu_limits() {
+  GpuLimits limits{device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+                   device_attribute(cudaDevAttrMultiProcessorCount),
+                   device_attribute(cudaDevAttrL2CacheSize)};
+  if (const Steering* test = steering()) {
+    if (test->shared_bytes) limits.shared_bytes = min_of(limits.shared_bytes, test->shared_bytes);
+    if (test->l2_bytes) limits.l2_bytes = test->l2_bytes;
+  }
+  return limits;
+}
+
+void allow_shared_bytes(const void* kernel, int bytes) {
+  if (const int limit = gpu_limits().shared_bytes; bytes > limit) {
+    throw std::logic_error(
+        concat("a kernel was planned with ", bytes, " bytes of shared memory, of ", limit));
+  }
+  // Always the device's limit, so that concurrent launches cannot lower it for each other.
+  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
 }
 
 }  // namespace fastops

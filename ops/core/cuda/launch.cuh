@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include "core/cuda/gpu_limits.h"
 #include "core/number.h"
 #include "core/op.h"
 
@@ -17,7 +18,7 @@ inline constexpr int kPlainSharedBytes = 48 << 10;
 // Throws unless `status` is success. Where the build does not suit the GPU, says how to fix that.
 void check_cuda(cudaError_t status);
 
-int device_attribute(cudaDeviceAttr attribute);
+void allow_shared_bytes(const void* kernel, int bytes);
 
 struct Grid {
   int64_t blocks;
@@ -39,11 +40,7 @@ void launch(void (*kernel)(Parameters...), Grid grid, Stream stream,
   require(grid.blocks <= INT32_MAX, "the tensors are too large for one GPU launch (", grid.blocks,
           " blocks); split the batch");
   const void* function = reinterpret_cast<const void*>(kernel);
-  if (grid.shared_bytes > kPlainSharedBytes) {
-    // Always the device's limit, so that concurrent launches cannot lower it for each other.
-    check_cuda(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
-  }
+  if (grid.shared_bytes > kPlainSharedBytes) allow_shared_bytes(function, grid.shared_bytes);
   void* pointers[] = {&arguments...};
   check_cuda(cudaLaunchKernel(function, static_cast<unsigned>(grid.blocks), grid.threads, pointers,
                               grid.shared_bytes, stream));

@@ -141,7 +141,7 @@ template <class A>
 void run_passes(const Problem& p, const Buffers& buffers, Stream stream) {
   A* matrix = reinterpret_cast<A*>(buffers.matrix);
   if (p.has_base) upload_matrix(p, matrix, stream);
-  const int shared_bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const int shared_bytes = gpu_limits().shared_bytes;
   for (const Pass& pass : plan(p, cuda_tile_bits(p.x.dtype, shared_bytes), buffers.between)) {
     const int size = round_up(pass.tile_size(), 1 << kWarpTileBits);
     const Grid grid{pass.tiles(), size / kHeld, size * int{sizeof(A)}};

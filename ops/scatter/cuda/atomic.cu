@@ -156,13 +156,11 @@ __global__ void finish_cells(const __grid_constant__ Problem p,
 template <class Op>
 void run_collect(const Problem& p, typename Op::Cell* cells, Stream stream) {
   const Elements elements(p.layout, p.layout.rows);
-  const int64_t blocks =
-      min_of(ceil_div(elements.size, kAtomicThreads * kBatch),
-             (elements.scalars ? 3 : 2) * device_attribute(cudaDevAttrMultiProcessorCount));
+  const int64_t blocks = min_of(ceil_div(elements.size, kAtomicThreads * kBatch),
+                                (elements.scalars ? 3 : 2) * gpu_limits().multiprocessors);
   // Atomics on cells that have left the L2 cache cost more than reading the data a few times over.
   const int64_t size = p.reduced_elements();
-  int64_t passes =
-      ceil_div<int64_t>(size * sizeof(*cells), device_attribute(cudaDevAttrL2CacheSize) / 2);
+  int64_t passes = ceil_div<int64_t>(size * sizeof(*cells), gpu_limits().l2_bytes / 2);
   if (passes > (elements.scalars ? 4 : 2)) passes = 1;
   for (int64_t first = 0, step = ceil_div(size, max_of(passes, 1)); first < size; first += step) {
     launch(elements.scalars ? collect<Op, true> : collect<Op, false>, {blocks, kAtomicThreads},

@@ -1,0 +1,10 @@
+#include "core/strategy.h"
+
+namespace fastops {
+
+Steering*& steering() {
+  thread_local Steering* current = nullptr;
+  return current;
+}
+
+}  // namespace fastops
