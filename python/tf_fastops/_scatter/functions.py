@@ -7,7 +7,8 @@ from .._autograph import as_written
 from .._convert import FLOATS, INTEGERS, TensorLike
 from .._forms import replaceable
 from . import calls
-from .segments import Segments, is_from_offsets, must_check, resolve, segment_count
+from .counts import segment_count
+from .segments import Segments, is_from_offsets, must_check, resolve
 
 _reduce_segments = replaceable(calls.reduce_segments)
 _softmax = replaceable(calls.softmax)

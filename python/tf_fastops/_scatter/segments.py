@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from .. import _convert
@@ -12,6 +11,7 @@ from .._convert import Size, TensorLike
 from .._forms import replaceable
 from . import calls
 from .calls import Index
+from .counts import segment_count
 
 _group = replaceable(calls.group)
 _expand_offsets = replaceable(calls.expand_offsets)
@@ -115,14 +115,3 @@ def resolve(
 def must_check(validate: bool, *indices: Index) -> bool:
     """A `Segments` was checked when it was built."""
     return bool(validate) and any(index.offsets is None for index in indices)
-
-
-def segment_count(index: Index, num_segments: TensorLike) -> Size:
-    if num_segments is not None:
-        return _convert.size("num_segments", num_segments)
-    if index.offsets is not None:
-        return _convert.length("offsets", index.offsets, 0) - 1
-    if not tf.executing_eagerly() and (known := tf.get_static_value(index.values)) is not None:
-        return _convert.size("the largest index + 1", int(np.max(known, initial=-1)) + 1)
-    largest = tf.cast(tf.reduce_max(index.values), tf.int64)
-    return tf.clip_by_value(largest, -1, tf.int64.max - 1) + 1
