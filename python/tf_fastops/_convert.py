@@ -1,5 +1,6 @@
 """Turns arguments into tensors. Dtypes are settled here; shapes are checked by the ops."""
 
+import functools
 import numbers
 import operator
 from collections.abc import Callable
@@ -13,13 +14,20 @@ Size: TypeAlias = int | tf.Tensor
 
 FLOATS = (tf.float16, tf.bfloat16, tf.float32, tf.float64)
 INTEGERS = (tf.int32, tf.int64)
+INT64_MAX = 2**63 - 1  # tf.int64.max takes half as long as a small op
 _NUMPY = (np.ndarray, np.generic)
+_BUILT_IN = (int, float, str, list, tuple, type(None))
+
+
+def is_tensor(value: Any) -> bool:
+    """`tf.is_tensor`, which takes longer than a small op to say no."""
+    return not isinstance(value, _BUILT_IN) and tf.is_tensor(value)
 
 
 def _is_plain(value: TensorLike) -> bool:
     """Whether it is Python or NumPy data, which may adopt another dtype."""
     if isinstance(value, list | tuple):
-        return not any(map(tf.is_tensor, tf.nest.flatten(value)))
+        return not any(map(is_tensor, tf.nest.flatten(value)))
     return isinstance(value, (*_NUMPY, numbers.Number, range))
 
 
@@ -33,7 +41,7 @@ def _converted(name: str, value: TensorLike, convert: Callable[[Any], Any]) -> A
 
 
 def tensor_of(name: str, value: TensorLike) -> tf.Tensor:
-    return _converted(name, value, tf.convert_to_tensor)
+    return value if isinstance(value, tf.Tensor) else _converted(name, value, tf.convert_to_tensor)
 
 
 def array_of(name: str, value: TensorLike) -> np.ndarray:
@@ -72,11 +80,24 @@ def _default_dtype(arrays: list[np.ndarray], allowed: tuple[tf.DType, ...]) -> t
     )
 
 
+def _are_ready(allowed: tuple[tf.DType, ...], values: list[TensorLike]) -> bool:
+    """Whether `data` has nothing to do. Dtypes go by identity, as their `==` is slow."""
+    if not isinstance(values[0], tf.Tensor):
+        return False
+    dtype = values[0].dtype
+    for value in values[1:-1] if values[-1] is None else values[1:]:
+        if not isinstance(value, tf.Tensor) or value.dtype is not dtype:
+            return False
+    return id(dtype) in map(id, allowed)
+
+
 def data(allowed: tuple[tf.DType, ...], **values: TensorLike) -> list[tf.Tensor]:
     """Convert data arguments to one dtype: that of the tensors, else NumPy's, else the default.
 
     The last of several is optional, and may stay None.
     """
+    if _are_ready(allowed, ready := list(values.values())):
+        return ready
     first, *others = values
     given = {n: v for n, v in values.items() if v is not None or n not in others[-1:]}
     if missing := [name for name, value in given.items() if value is None]:
@@ -103,6 +124,8 @@ def data(allowed: tuple[tf.DType, ...], **values: TensorLike) -> list[tf.Tensor]
 
 
 def indices(name: str, value: TensorLike) -> tf.Tensor:
+    if isinstance(value, tf.Tensor) and (value.dtype is tf.int64 or value.dtype is tf.int32):
+        return value
     # int64 where there is a choice: TensorFlow keeps int32 on the host.
     if value is None or _is_plain(value):
         return _adopt(name, _numpy(name, value), tf.int64)
@@ -124,20 +147,20 @@ def integer(name: str, value: Any) -> int:
 def attribute(name: str, value: Any) -> int:
     """An integer that an op's attribute can hold."""
     number = integer(name, value)
-    if not tf.int64.min <= number <= tf.int64.max:
+    if not -INT64_MAX - 1 <= number <= INT64_MAX:
         raise ValueError(f"{name} is {number}; it must fit in 64 bits")
     return number
 
 
 def size(name: str, value: Any) -> Size:
     """A count, as an int if it is known now."""
-    if tf.is_tensor(value):
+    if is_tensor(value):
         tensor = indices(name, value)
-        value = tf.get_static_value(tensor)
+        value = tensor.numpy() if tf.executing_eagerly() else tf.get_static_value(tensor)
         if value is None:
             return tensor
     count = integer(name, value)
-    if not 0 <= count <= tf.int64.max:
+    if not 0 <= count <= INT64_MAX:
         raise ValueError(f"{name} is {count}; it must be from 0 to 2**63 - 1")
     return count
 
@@ -151,11 +174,20 @@ def length(name: str, tensor: tf.Tensor, axis: int) -> Size:
     return tf.shape(tensor)[axis] if known is None else known
 
 
+@functools.lru_cache(maxsize=1024)
+def _eager_size(count: int, small: bool) -> tf.Tensor:
+    with tf.device("/CPU:0"):
+        return tf.constant(count, tf.int32 if small else tf.int64)
+
+
 def host_sizes(*sizes: Size) -> list[tf.Tensor]:
     """Sizes as op inputs of one dtype. int32 if they fit, because that stays on the host."""
+    if tf.executing_eagerly() and set(map(type, sizes)) == {int}:
+        small = max(sizes) < 2**31
+        return [_eager_size(count, small) for count in sizes]
     small = all(s.dtype == tf.int32 if isinstance(s, tf.Tensor) else s < 2**31 for s in sizes)
     dtype = tf.int32 if small else tf.int64
-    return [tf.cast(s, dtype) if tf.is_tensor(s) else tf.constant(s, dtype) for s in sizes]
+    return [tf.cast(s, dtype) if is_tensor(s) else tf.constant(s, dtype) for s in sizes]
 
 
 def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
@@ -164,5 +196,5 @@ def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
 
 
 def widen(tensor: tf.Tensor) -> tf.Tensor:
-    """16-bit data is computed in float32."""
-    return tf.cast(tensor, tf.float32) if tensor.dtype.size == 2 else tensor
+    """16-bit floats are computed in float32."""
+    return tf.cast(tensor, tf.float32) if tensor.dtype in (tf.float16, tf.bfloat16) else tensor

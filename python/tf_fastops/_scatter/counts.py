@@ -1,5 +1,7 @@
 """The number of segments, where the caller may have left it out."""
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
@@ -7,13 +9,25 @@ from .. import _convert
 from .._convert import Size, TensorLike
 from .calls import Index
 
+# Up to this many entries, NumPy finds the largest sooner than an op can be started.
+_FEW = 4096
+
 
 def segment_count(index: Index, num_segments: TensorLike) -> Size:
     if num_segments is not None:
         return _convert.size("num_segments", num_segments)
     if index.offsets is not None:
         return _convert.length("offsets", index.offsets, 0) - 1
-    if not tf.executing_eagerly() and (known := tf.get_static_value(index.values)) is not None:
-        return _convert.size("the largest index + 1", int(np.max(known, initial=-1)) + 1)
+    if (known := _known_entries(index.values)) is not None:
+        return _convert.size("the largest index + 1", int(known.max(initial=-1)) + 1)
     largest = tf.cast(tf.reduce_max(index.values), tf.int64)
-    return tf.clip_by_value(largest, -1, tf.int64.max - 1) + 1
+    # Tensors, since NumPy behaviour would take a Python number for an int32.
+    least, most, one = (tf.constant(n, tf.int64) for n in (-1, _convert.INT64_MAX - 1, 1))
+    return tf.clip_by_value(largest, least, most) + one
+
+
+def _known_entries(index: tf.Tensor) -> np.ndarray | None:
+    """Entries that include the largest, if that can be known now."""
+    if not tf.executing_eagerly():
+        return tf.get_static_value(index)
+    return (index if math.prod(index.shape.as_list()) <= _FEW else tf.reduce_max(index)).numpy()
