@@ -1,86 +1,132 @@
-"""Times a workload through TensorFlow, and its peers. Results are compared first."""
+"""How each framework takes arrays, is waited for, and tells its peak memory."""
 
-import statistics
-import time
-from collections.abc import Callable
+import functools
+import importlib.util
+import os
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from . import in_tensorflow, peers
+from . import clocks
 from .harness import Arrays
-from .workloads import Workload
+from .tasks.base import Call, Formula, Tensors
 
-BUDGET_SECONDS = {True: 0.1, False: 1.5}  # for each figure, on the GPU and on the CPU
-
-
-def microseconds(job: Callable[[], Any], wait: Callable[[], Any] | None) -> float:
-    """The median wall time of a call. On a GPU, calls are queued: 20 at a time if short."""
-    calls = 1
-    times: list[float] = []
-    deadline = time.perf_counter() + BUDGET_SECONDS[bool(wait)]
-    while len(times) < 4 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        for _ in range(calls):
-            job()
-        if wait:
-            wait()
-        times.append((time.perf_counter() - start) / calls)
-        calls = 1 if not wait else 20 if times[-1] < 0.005 else 3
-    return 1e6 * statistics.median(times[1:])
+# No peer uses Triton, whose copy of LLVM can crash a process that holds TensorFlow's.
+sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # else the profiler logs each start and stop
+warnings.filterwarnings("ignore", category=UserWarning, module="torch|bench")
+tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())  # once a job
 
 
-def _compare(name: str, results: list[Any], expected: list[tf.Tensor]) -> None:
-    """By the norm, since libraries may take either slope at a kink, and round 16 bits often."""
-    for actual, wanted in zip(results, expected, strict=True):
-        a, b = (tf.cast(tensor, tf.float32) for tensor in (actual, wanted))
-        error = float(tf.norm(a - b) / tf.norm(b))
-        if not error < (0.03 if wanted.dtype.size == 2 else 0.005):
-            raise RuntimeError(f"{name} differs from tf-fastops by {error:.2g}")
+def installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
-def call_overhead() -> float:
-    """Microseconds for a `tf.function` that adds two numbers on the GPU."""
-    with tf.device("/GPU:0"):
-        tensors = {"a": tf.ones(1), "b": tf.ones(1)}
-        add = tf.function(lambda t: [t["a"] + t["b"]], autograph=False)
-        return microseconds(lambda: add(tensors), tf.test.experimental.sync_devices)
+class NumPy:
+    def __init__(self, gpu: bool) -> None:
+        self.gpu = gpu
+
+    def available(self) -> bool:
+        return not self.gpu
+
+    def upload(self, data: Arrays) -> Tensors:
+        return data
+
+    def for_tensorflow(self, result: Any) -> Any:
+        return result
+
+    def wait(self) -> None:
+        pass
+
+    def peak_bytes(self, call: Call) -> int:
+        return self._peak_on_gpu(call) if self.gpu else clocks.rise_in_resident_bytes(call)
+
+    def _peak_on_gpu(self, call: Call) -> int:
+        raise NotImplementedError
 
 
-def measure(workload: Workload, data: Arrays, gpu: bool) -> dict[str, Any]:
-    case = workload.case
-    wait = tf.test.experimental.sync_devices if gpu else None
-    row: dict[str, Any] = {"peers": {}}
-    with tf.device("/GPU:0" if gpu else "/CPU:0"):
-        tensors = in_tensorflow.tensors_for(case, data)
-        ours = in_tensorflow.as_function(in_tensorflow.ours, case)
-        if gpu:
-            tf.config.experimental.reset_memory_stats("GPU:0")
-            before = tf.config.experimental.get_memory_info("GPU:0")["current"]
-        expected = ours(tensors)
-        if gpu:
-            row["peak_bytes"] = tf.config.experimental.get_memory_info("GPU:0")["peak"] - before
+class TensorFlow(NumPy):
+    """Its calls belong inside `scope()`."""
 
-        for name, xla in (("TF ops", False), ("TF + XLA", True)) if workload.with_peers else ():
-            composed = in_tensorflow.as_function(in_tensorflow.composed, case, xla)
-            _compare(name, composed(tensors), expected)
-            row["peers"][name] = microseconds(lambda: composed(tensors), wait)  # noqa: B023
-        row["tensorflow"] = microseconds(lambda: ours(tensors), wait)
-        if gpu and workload.with_peers:
-            compiled = in_tensorflow.as_function(in_tensorflow.ours, case, xla=True)
-            _compare("its XLA form", compiled(tensors), expected)
-            row["xla"] = microseconds(lambda: compiled(tensors), wait)
+    def scope(self) -> Any:
+        return tf.device("/GPU:0" if self.gpu else "/CPU:0")
 
-        others = (peers.on_gpu if gpu else peers.on_cpu)(case, data) if workload.with_peers else ()
-        for name, job in others:
-            if gpu:
-                import torch
+    def available(self) -> bool:
+        return not self.gpu or bool(tf.config.list_physical_devices("GPU"))
 
-                _compare(name, [tensor.float().cpu().numpy() for tensor in job()], expected)
-                row["peers"][name] = microseconds(job, torch.cuda.synchronize)
-                torch.cuda.empty_cache()
-            else:
-                _compare(name, [np.asarray(array) for array in job()], expected)
-                row["peers"][name] = microseconds(job, None)
-    return row
+    def upload(self, data: Arrays) -> Tensors:
+        return {name: tf.constant(array) for name, array in data.items()}
+
+    def wait(self) -> None:
+        if self.gpu:
+            tf.test.experimental.sync_devices()
+
+    def _peak_on_gpu(self, call: Call) -> int:
+        tf.config.experimental.reset_memory_stats("GPU:0")
+        before = tf.config.experimental.get_memory_info("GPU:0")["current"]
+        call()
+        self.wait()
+        return int(tf.config.experimental.get_memory_info("GPU:0")["peak"] - before)
+
+
+class PyTorch(NumPy):
+    @functools.cached_property
+    def _torch(self) -> Any:
+        import torch
+
+        torch.set_num_threads(len(os.sched_getaffinity(0)))
+        torch.set_float32_matmul_precision("high" if self.gpu else "highest")  # as TensorFlow's
+        return torch
+
+    def available(self) -> bool:
+        return installed("torch") and (not self.gpu or self._torch.cuda.is_available())
+
+    def upload(self, data: Arrays) -> Tensors:
+        def tensor(array: np.ndarray) -> Any:
+            if array.dtype.name == "bfloat16":
+                return tensor(array.view(np.int16)).view(self._torch.bfloat16)
+            return self._torch.from_numpy(array).to("cuda" if self.gpu else "cpu")
+
+        return {name: tensor(array) for name, array in data.items()}
+
+    def for_tensorflow(self, result: Any) -> Any:
+        return result.detach().float().cpu().numpy()
+
+    def wait(self) -> None:
+        if self.gpu:
+            self._torch.cuda.synchronize()
+
+    def _peak_on_gpu(self, call: Call) -> int:
+        self._torch.cuda.reset_peak_memory_stats()
+        before = self._torch.cuda.memory_allocated()
+        call()
+        return int(self._torch.cuda.max_memory_allocated() - before)
+
+
+@functools.cache
+def _traced(formula: Formula, names: tuple[str, ...], sources: tuple[str, ...], xla: bool) -> Any:
+    """All data comes as arguments and all results leave, so nothing is folded or pruned."""
+
+    @tf.function(jit_compile=xla, autograph=False)
+    def function(*tensors: Any) -> list[tf.Tensor]:
+        t = dict(zip(names, tensors, strict=True))
+        if not sources:
+            return [formula(t)]
+        watched = [t[name] for name in sources]
+        with tf.GradientTape() as tape:
+            tape.watch(watched)
+            output = formula(t)
+        gradients = tape.gradient(output, watched, t.get("backprop"))
+        return [output, *map(tf.convert_to_tensor, gradients)]
+
+    return function
+
+
+def tensorflow_call(formula: Formula, t: Tensors, sources: tuple[str, ...], mode: str) -> Call:
+    """`mode` is graph, xla, or eager, which takes no gradients."""
+    if mode == "eager":
+        return lambda: [formula(t)]
+    return functools.partial(_traced(formula, tuple(t), sources, mode == "xla"), *t.values())

@@ -1,80 +1,95 @@
-"""Turns measured rows into a Markdown table and a chart."""
+"""Turns the figures of jobs into lines of a Markdown table."""
 
-import math
-from pathlib import Path
+import re
+from collections.abc import Iterator
 from typing import Any
 
 Row = dict[str, Any]
+OURS = "tf-fastops"
+COLUMNS = {
+    "device": "device µs",
+    "launches": "launches",
+    "wall": "wall µs",
+    "peak_bytes": "peak MB",
+}
 
 
 def table_row(*cells: str) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
-def header(gpu: bool) -> str:
-    titles = (
-        [
-            "floor µs",
-            "kernels µs",
-            "× floor",
-            "target",
-            "in TF µs",
-            "in XLA µs",
-            "peak MB",
-            "peers µs",
-        ]
-        if gpu
-        else ["in TF ms", "speed-up", "target", "peers ms"]
+def table_head(*titles: str) -> str:
+    return table_row(*titles) + "\n" + table_row(*["---"] * len(titles))
+
+
+def times(row: Row) -> dict[str, float]:
+    """By the clock that counts, and the fastest first."""
+    clock = row["clock"]
+    found = {name: each[clock] for name, each in row["figures"].items() if clock in each}
+    return dict(sorted(found.items(), key=lambda item: item[1]))
+
+
+def peer_times(row: Row) -> dict[str, float]:
+    return {name: time for name, time in times(row).items() if name != OURS}
+
+
+def speed_up(row: Row) -> float | None:
+    """Over the fastest peer."""
+    ours, peers = times(row).get(OURS), peer_times(row)
+    return min(peers.values()) / ours if ours and peers else None
+
+
+def missed(row: Row) -> bool:
+    ratio, most = speed_up(row), row["most_microseconds"]
+    if ratio is None:
+        return False
+    return ratio < row["least_speed_up"] or (most is not None and times(row)[OURS] > most)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:.3g}" if value >= 1 else f"{value:.2f}"
+
+
+def _target(row: Row) -> str:
+    least, most, parts = row["least_speed_up"], row["most_microseconds"], []
+    if least:
+        parts.append(f"{least:g}" if least >= 1 else f"1/{1 / least:g}")
+    if most is not None:
+        parts.append(f"{most:g} µs")
+    return " ".join(
+        [", ".join(parts)] + ["missed"] * missed(row) + ["FAILED"] * bool(row["failures"])
     )
-    return table_row("workload", *titles) + "\n" + table_row(*["---"] * (len(titles) + 1))
 
 
-def _target(row: Row, met: bool) -> str:
-    return "" if row["target"] is None else f"{row['target']:g}" + ("" if met else " missed")
+HEAD = table_head("job", "clock", "speed-up", "target", *COLUMNS.values(), "peers µs")
 
 
 def line(row: Row) -> str:
-    if "floor" not in row:
-        ratio = row["peers"].get(row["against"], math.nan) / row["tensorflow"]
-        peers = ", ".join(f"{name} {time / 1e3:,.1f}" for name, time in row["peers"].items())
-        target = _target(row, ratio >= row["target"])
-        return table_row(
-            row["name"],
-            f"{row['tensorflow'] / 1e3:.2f}",
-            f"{ratio:.3g} × {row['against']}",
-            target,
-            peers,
-        )
-    ratio = row["kernels"] / row["floor"]
+    ours, ratio = dict(row["figures"].get(OURS, {})), speed_up(row)
+    if "peak_bytes" in ours:
+        ours["peak_bytes"] /= 1e6
     return table_row(
         row["name"],
-        f"{row['floor']:,.0f}",
-        f"{row['kernels']:,.0f}",
-        f"{ratio:.2f}",
-        _target(row, ratio <= (row["target"] or 0)),
-        f"{row['tensorflow']:,.0f}" if "tensorflow" in row else "",
-        f"{row['xla']:,.0f}" if "xla" in row else "",
-        f"{row['peak_bytes'] / 1e6:,.0f}",
-        ", ".join(f"{name} {time:,.0f}" for name, time in row.get("peers", {}).items()),
+        row["clock"],
+        "" if ratio is None else _number(ratio),
+        _target(row).strip(),
+        *(_number(ours[key]) if key in ours else "" for key in COLUMNS),
+        ", ".join(f"{name} {_number(time)}" for name, time in peer_times(row).items()),
     )
 
 
-def chart(rows: list[Row], title: str, path: Path) -> None:
-    """Wall time through each framework, for the workloads that have peers."""
-    from matplotlib.figure import Figure
+def failures(row: Row) -> Iterator[str]:
+    """TensorFlow's errors start with a stack, and end with their cause."""
+    for failure in row["failures"]:
+        text = " ".join(failure.split())
+        yield "    " + (text if len(text) < 500 else f"{text[:100]} ... {text[-400:]}")
 
-    rows = [row for row in rows if row.get("peers")][::-1]
-    figure = Figure((8, 0.27 * len(rows) + 1.6), layout="constrained")
-    axes = figure.subplots()
-    own = {"kernels": "tf-fastops, kernels", "tensorflow": "tf-fastops", "xla": "tf-fastops + XLA"}
-    timings = [{own[key]: row[key] for key in own if key in row} | row["peers"] for row in rows]
-    names = dict.fromkeys(name for times in timings for name in times)
-    for name, marker in zip(names, "*oXsD^v", strict=False):
-        points = [(times[name], y) for y, times in enumerate(timings) if name in times]
-        axes.scatter(*zip(*points, strict=True), label=name, marker=marker, zorder=2)
-    axes.set_yticks(range(len(rows)), [row["name"] for row in rows], fontsize=8)
-    axes.set(xscale="log", xlabel="µs a call (less is better)")
-    axes.set_title(title, fontsize=9)
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(path, dpi=110)
+
+def profile(row: Row) -> Iterator[str]:
+    for name, launches, microseconds in row["figures"].get(OURS, {}).get("kernels", []):
+        short = re.sub(r"^void |\(anonymous namespace\)::|\w+::", "", name)
+        yield f"    {launches:5g} × {microseconds:8.1f} µs in all  {short[:90]}"
+
+
+def worst(rows: list[Row], count: int) -> list[Row]:
+    return sorted(filter(speed_up, rows), key=lambda row: speed_up(row) or 0)[:count]

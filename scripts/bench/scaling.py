@@ -1,15 +1,14 @@
 """What ten times the input costs in time and memory."""
 
-import ctypes
 import functools
 import re
+import statistics
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from . import harness
+from . import clocks, harness
 from .cases import Bilateral, Case, Hadamard, Scatter
-from .report import table_row
+from .report import table_head, table_row
 
 MOST = 12
 
@@ -48,30 +47,32 @@ def _on_gpu(case: Case) -> tuple[float, int]:
     return outcome.microseconds, outcome.peak_bytes
 
 
-def _resident_bytes(field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 def _on_cpu(case: Case) -> tuple[float, int]:
-    import tensorflow as tf
+    from .frameworks import TensorFlow, tensorflow_call
+    from .tasks import base, graphs, photographs, rotations, scatter
 
-    from . import frameworks, in_tensorflow
-
-    with tf.device("/CPU:0"):
-        tensors = in_tensorflow.tensors_for(case, case.data())
-        job = functools.partial(in_tensorflow.as_function(in_tensorflow.ours, case), tensors)
-        microseconds = frameworks.microseconds(job, None)
-        ctypes.CDLL(None).malloc_trim(0)  # so that the call must fault in all that it uses
-        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
-        before = _resident_bytes("VmRSS")
-        job()
-    return microseconds, _resident_bytes("VmHWM") - before
+    task: base.Task
+    if isinstance(case, Bilateral):
+        task = photographs.SliceApply(case.pixels, case.backward)
+    elif isinstance(case, Hadamard):
+        task = rotations.Hadamard(case.n, case.elements)
+    elif case.messages:
+        graph = graphs.Graph(case.segments, case.rows)
+        task = graphs.Layer(graph, features=case.width, backward=False)
+    else:
+        task = scatter.Scatter(case.reduce, (case.rows, case.width), case.segments)
+    tensorflow = TensorFlow(gpu=False)
+    with tensorflow.scope():
+        call = tensorflow_call(task.ours, tensorflow.upload(task.data()), task.sources, "graph")
+        call()
+        calls = clocks.calls_to_fill(0.2, call, tensorflow.wait)
+        times = [clocks.wall_microseconds(call, tensorflow.wait, calls) for _ in range(5)]
+        return statistics.median(times), tensorflow.peak_bytes(call)
 
 
 def report(gpu: bool, only: str) -> None:
     measure = functools.cache(_on_gpu if gpu else _on_cpu)
-    print(table_row("workload, ten times the", "ms", "× time", "MB", "× memory"))
-    print(table_row(*["---"] * 5))
+    print(table_head("workload, ten times the", "ms", "× time", "MB", "× memory"))
     for name, usual, larger in _pairs(gpu):
         if not re.search(only, name):
             continue

@@ -1,0 +1,1 @@
+"""What the jobs compute: each task through this package, and as its peers would."""

@@ -1,0 +1,111 @@
+"""The benchmark's tasks and bookkeeping, on small input. No test depends on a time."""
+
+import json
+
+import pytest
+
+from bench import clocks, contest, jobs, report, sweep_points
+from bench.__main__ import main
+from bench.jobs import Job, Target
+from bench.tasks.base import Composition
+from bench.tasks.graphs import GineStep, Graph, Layer, Step
+from bench.tasks.photographs import SliceApply
+from bench.tasks.rotations import Hadamard
+from bench.tasks.scatter import Pillars, Scatter
+
+GRAPH = Graph(40, 90, "popular")
+TASKS = [
+    Scatter("sum", (50, 3), 70, draw="sorted", ready=True),
+    Scatter("mean", (50, 3), 7, draw="Zipf"),
+    Scatter("max", (2, 50, 3), 70, axis=1),
+    Scatter("softmax", (3, 50), 7, axis=1),
+    Scatter("gather", (3, 50), 7, axis=1),
+    Pillars((2, 30, 4), 20),
+    Layer(GRAPH, weights="edge", features=4, ready=True),
+    Layer(GRAPH, weights="feature", features=4),
+    Layer(GRAPH, "max", features=4),
+    Hadamard(12, 120),
+    Hadamard(512, 1024),
+    pytest.param(SliceApply((2, 9, 600), backward=True), marks=pytest.mark.slow),
+    pytest.param(GineStep(2), marks=pytest.mark.slow),
+    pytest.param(Step(), marks=pytest.mark.slow),
+]
+
+
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: type(task).__name__)
+def test_peers_agree_with_ours(task):
+    entered = contest.Contest(Job("job", task), contest.Settings(gpu=False))
+    assert entered.failures == []
+    assert len(entered.contenders) >= 3
+
+
+class WithBadPeers(Scatter):
+    def compositions(self):
+        yield Composition("raises", lambda t: t["nothing"], xla=False)
+        yield Composition("wrong", lambda t: 1.01 * self.composed(t), xla=False)
+        yield Composition("right", self.composed, xla=False)
+
+
+def test_what_fails_is_reported_and_the_rest_goes_on():
+    table = [
+        Job("ours fails", Scatter("median", (5,), 2)),
+        Job("peers fail", WithBadPeers("sum", (5,), 2)),
+    ]
+    ours, peers = contest.run(table, contest.Settings(gpu=False, brief=True))
+    assert "median" in ours["failures"][0] and report.speed_up(ours) is None
+    assert [failure.split(":")[0] for failure in peers["failures"]] == ["raises", "wrong"]
+    assert "FAILED" in report.line(peers) and "right" in report.peer_times(peers)
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        (Target(2), "2"),
+        (Target(2.5), "2.5 missed"),
+        (jobs.within(1.25), "1/1.25"),
+        (Target(1, 9), "1, 9 µs missed"),
+    ],
+)
+def test_a_speed_up_is_against_the_fastest_peer(target, text):
+    row = {
+        "name": "job",
+        "clock": "device",
+        "least_speed_up": target.speed_up,
+        "most_microseconds": target.microseconds,
+        "figures": {
+            report.OURS: {"device": 10, "wall": 400},
+            "slow": {"device": 90, "wall": 100},
+            "fast": {"device": 20, "wall": 500},
+        },
+        "failures": [],
+    }
+    assert report.line(row) == f"| job | device | 2 | {text} | 10 |  | 400 |  | fast 20, slow 90 |"
+
+
+def test_names_are_distinct():
+    for table in (jobs.on_gpu(), jobs.on_cpu(), sweep_points.jobs(gpu=False)):
+        names = [job.name for job in table]
+        assert len(set(names)) == len(names)
+
+
+def test_device_time_of_tensorflows_kernels(gpu):
+    pytest.importorskip("torch")
+    job = Job("job", Hadamard(32, 256), clock="device", xla_peers=False)
+    (row,) = contest.run([job], contest.Settings(gpu=True))
+    assert row["failures"] == [] and row["clock"] == "device"
+    assert [kernel.times for kernel in row["figures"][report.OURS]["kernels"]] == [1]
+
+
+def test_memory_that_a_call_takes():
+    assert 90e6 < clocks.rise_in_resident_bytes(lambda: b"x" * 10**8) < 110e6
+
+
+def test_command_saves_figures_and_draws_them_later(tmp_path, capsys):
+    saved, chart = str(tmp_path / "jobs.json"), tmp_path / "jobs.png"
+    main(["--device=cpu", "--sweep", "--only=^sum 100×(1|4) ", "--json", saved])
+    assert "The worst points" in capsys.readouterr().out
+    assert len(json.loads((tmp_path / "jobs.json").read_text())["rows"]) == 2
+    main(["--load", saved, "--only=×4", "--chart", str(chart)])
+    printed = capsys.readouterr().out
+    assert "sum 100×4 into 10" in printed and "100×1 " not in printed
+    assert chart.read_bytes().startswith(b"\x89PNG")
