@@ -25,9 +25,16 @@ std::optional<DType> find_dtype(const Type (&types)[std::size(kDTypes)], Type ty
   return std::nullopt;
 }
 
-inline std::string attribute_name(const std::string& declared) {
-  return declared.substr(0, declared.find(':'));
-}
+// The first two words of a declaration such as "axis: int = -1".
+struct DeclaredAttribute {
+  std::string_view name, type;
+
+  explicit DeclaredAttribute(std::string_view declaration)
+      : name(declaration.substr(0, declaration.find(':'))),
+        type(declaration.substr(name.size() + 2)) {
+    type = type.substr(0, type.find(' '));
+  }
+};
 
 // The attribute that tells whether an optional argument is there.
 inline std::string count_attribute(const Argument& argument) {
@@ -52,12 +59,12 @@ struct Node {
       throw_if_failed(context->GetAttr(name, &value));
       return value;
     };
-    for (const std::string& declared : op.attributes) {
-      const std::string name = attribute_name(declared);
-      const auto is = [&](const char* type) { return declared.rfind(name + type, 0) == 0; };
-      if (is(": string")) attributes[name] = get(name, std::string());
-      if (is(": int")) attributes[name] = get(name, int64_t{});
-      if (is(": bool")) attributes[name] = int64_t{get(name, false)};
+    for (const std::string& declaration : op.attributes) {
+      const DeclaredAttribute declared(declaration);
+      const std::string name(declared.name);
+      if (declared.type == "string") attributes[name] = get(name, std::string());
+      if (declared.type == "int") attributes[name] = get(name, int64_t{});
+      if (declared.type == "bool") attributes[name] = int64_t{get(name, false)};
     }
     const auto present = [&](const std::vector<Argument>& arguments) {
       std::vector<const Argument*> list;

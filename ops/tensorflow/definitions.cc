@@ -79,6 +79,7 @@ DType from_tf(tf::DataType type) {
 
 Shape from_tf(const tf::TensorShape& shape) {
   Shape result;
+  result.dims.reserve(shape.dims());
   for (int axis = 0; axis < shape.dims(); ++axis) result.dims.push_back(shape.dim_size(axis));
   return result;
 }

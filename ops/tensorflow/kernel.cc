@@ -60,15 +60,16 @@ class Kernel : public tf::OpKernel {
                    });
     call.deterministic = tf::OpDeterminismRequired();
 
-    const Shapes shapes = node_.op->output_shapes(call);
+    Shapes shapes = node_.op->output_shapes(call);
     for (int i = 0; i < context->num_outputs(); ++i) {
       const std::string& name = node_.outputs[i]->name;
+      Shape& sizes = shapes.at(name);
       tf::TensorShape shape;
       tf::Tensor* output;
-      throw_if_failed(tf::TensorShape::BuildTensorShape(shapes.at(name).dims, &shape));
+      throw_if_failed(tf::TensorShape::BuildTensorShape(sizes.dims, &shape));
       refuse_if_hopeless(context, name, shape.num_elements() * tf::DataTypeSize(output_type(i)));
       throw_if_failed(context->allocate_output(i, shape, &output));
-      call.outputs[name] = {prepared(*output), from_tf(output->dtype()), shapes.at(name)};
+      call.outputs[name] = {prepared(*output), from_tf(output->dtype()), std::move(sizes)};
     }
     if (const int64_t bytes = node_.op->scratch_bytes(call, device)) call.scratch = allocate(bytes);
 

@@ -34,32 +34,34 @@ Tensor view(const ffi::AnyBuffer& buffer) {
 
 Call rebuild(const OpDescription& op, Device device, const ffi::RemainingArgs& operands,
              const ffi::RemainingRets& results, const ffi::Dictionary& attributes) {
+  // This runs for every call, and a `get` that fails is slow, as it writes a diagnostic.
+  const auto integer = [&](std::string_view name) { return *attributes.get<int64_t>(name); };
   Call call;
-  const auto copy_attribute = [&](const std::string& name) {
-    if (auto integer = attributes.get<int64_t>(name); integer.has_value()) {
-      call.attributes[name] = *integer;
-    } else if (auto text = attributes.get<std::string_view>(name); text.has_value()) {
-      call.attributes[name] = std::string(*text);
-    }
-  };
-  const auto present = [&](const Argument& argument) {
-    return argument.kind != Argument::optional ||
-           *attributes.get<int64_t>(count_attribute(argument));
-  };
-  for (const std::string& declared : op.attributes) copy_attribute(attribute_name(declared));
-  size_t operand = 0, result = 0;
-  for (const Argument& input : op.inputs) {
-    if (input.kind == Argument::size) {
-      copy_attribute(input.name);
-    } else if (present(input)) {
-      call.inputs[input.name] = view(*operands.get<ffi::AnyBuffer>(operand++));
+  for (const std::string& declaration : op.attributes) {
+    const auto [name, type] = DeclaredAttribute(declaration);
+    if (type == "string") {
+      call.attributes.emplace(name, std::string(*attributes.get<std::string_view>(name)));
+    } else if (type == "int" || type == "bool") {
+      call.attributes.emplace(name, integer(name));
     }
   }
-  for (const Argument& output : op.outputs) {
-    if (present(output)) call.outputs[output.name] = view(**results.get<ffi::AnyBuffer>(result++));
+  const int64_t inputs = integer(kInputsAttribute), outputs = integer(kOutputsAttribute);
+  size_t operand = 0, result = 0;
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    const std::string& name = op.inputs[i].name;
+    if (op.inputs[i].kind == Argument::size) {
+      call.attributes.emplace(name, integer(name));
+    } else if (inputs >> i & 1) {
+      call.inputs.emplace(name, view(*operands.get<ffi::AnyBuffer>(operand++)));
+    }
+  }
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
+    if (outputs >> i & 1) {
+      call.outputs.emplace(op.outputs[i].name, view(**results.get<ffi::AnyBuffer>(result++)));
+    }
   }
 
-  call.deterministic = *attributes.get<int64_t>(kDeterministicAttribute);
+  call.deterministic = integer(kDeterministicAttribute);
   const ffi::AnyBuffer scratch = **results.get<ffi::AnyBuffer>(result);
   if (static_cast<int64_t>(scratch.size_bytes()) != op.scratch_bytes(call, device)) {
     throw std::logic_error(concat(op.name, " was compiled with another scratch than it needs"));
@@ -75,7 +77,7 @@ void run(const OpDescription& op, const Call& call, ffi::ThreadPool& pool) {
                 [&](std::function<void()> task) { pool.Schedule(std::move(task)); }});
 }
 
-template <class Context, Device device>
+template <class Context, Device device, ffi::Traits... traits>
 XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
   static auto* const handler =
       ffi::Ffi::Bind()
@@ -83,14 +85,30 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
           .RemainingArgs()
           .RemainingRets()
           .Attrs()
-          .To([](auto context, ffi::RemainingArgs operands, ffi::RemainingRets results,
+          .To(
+              [](auto context, ffi::RemainingArgs operands, ffi::RemainingRets results,
                  ffi::Dictionary attributes) -> ffi::Error {
-            const absl::Status status = guarded([&] {
-              const OpDescription& op = find_op(*attributes.get<std::string_view>(kOpAttribute));
-              run(op, rebuild(op, device, operands, results, attributes), context);
-            });
-            if (status.ok()) return ffi::Error::Success();
-            return {static_cast<XLA_FFI_Error_Code>(status.code()), std::string(status.message())};
+                const absl::Status status = guarded([&] {
+                  const OpDescription& op =
+                      find_op(*attributes.get<std::string_view>(kOpAttribute));
+                  run(op, rebuild(op, device, operands, results, attributes), context);
+                });
+                if (status.ok()) return ffi::Error::Success();
+                return {static_cast<XLA_FFI_Error_Code>(status.code()),
+                        std::string(status.message())};
+              },
+              {traits...})
+          .release();
+  return handler->Call(frame);
+}
+
+XLA_FFI_Error* refuse(XLA_FFI_CallFrame* frame) {
+  static auto* const handler =
+      ffi::Ffi::Bind()
+          .RemainingRets()
+          .Attr<std::string_view>(kMessageAttribute)
+          .To([](ffi::RemainingRets, std::string_view message) -> ffi::Error {
+            return {XLA_FFI_Error_Code_INVALID_ARGUMENT, std::string(message)};
           })
           .release();
   return handler->Call(frame);
@@ -99,10 +117,19 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
 }  // namespace
 
 void register_xla_handlers() {
-  const XLA_FFI_Api* api = ffi::GetXlaFfiApi();
-  ffi::Ffi::RegisterStaticHandler(api, kXlaTarget, "Host", handle<ffi::ThreadPool, Device::cpu>);
-  ffi::Ffi::RegisterStaticHandler(api, kXlaTarget, "CUDA",
-                                  handle<ffi::PlatformStream<Stream>, Device::cuda>);
+  using CudaStream = ffi::PlatformStream<Stream>;
+  constexpr ffi::Traits kRecordable = ffi::Traits::kCmdBufferCompatible;
+  const auto add = [](const char* target, const char* platform, XLA_FFI_Handler* handler,
+                      XLA_FFI_Handler_Traits traits = 0) {
+    ffi::Ffi::RegisterStaticHandler(ffi::GetXlaFfiApi(), target, platform, handler, traits);
+  };
+  add(kWaitingTarget, "Host", handle<ffi::ThreadPool, Device::cpu>);
+  add(kQueuedTarget, "Host", handle<ffi::ThreadPool, Device::cpu>);
+  add(kRefusalTarget, "Host", refuse);
+  add(kWaitingTarget, "CUDA", handle<CudaStream, Device::cuda>);
+  add(kQueuedTarget, "CUDA", handle<CudaStream, Device::cuda, kRecordable>,
+      static_cast<XLA_FFI_Handler_Traits>(kRecordable));
+  add(kRefusalTarget, "CUDA", refuse);
 }
 
 }  // namespace fastops::binding

@@ -3,8 +3,9 @@
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "tensorflow/core/util/determinism.h"
-#include "xla/hlo/builder/xla_builder.h"
 #include "xla_call.h"
+#include "xla_emit.h"
+#include "xla_sizes.h"
 
 namespace fastops::binding {
 namespace {
@@ -19,22 +20,19 @@ Tensor stand_in(tf::DataType type, const Shape& shape) {
   return {shape.elements() ? &never_read : nullptr, from_tf(type), shape};
 }
 
-// An MLIR dictionary. The shape rule has checked every string, so none needs escaping.
-std::string backend_config(const Node& node, const Call& call) {
+int64_t presence_bits(const std::vector<Argument>& arguments, const Call::Named<Tensor>& tensors) {
+  int64_t bits = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) bits |= tensors.count(arguments[i].name) << i;
+  return bits;
+}
+
+std::string backend_config(const OpDescription& op, const Call& call) {
   auto attributes = call.attributes;
-  attributes[kOpAttribute] = node.op->name;
+  attributes[kOpAttribute] = op.name;
   attributes[kDeterministicAttribute] = int64_t{call.deterministic};
-  for (const Argument& input : node.op->inputs) {
-    if (input.kind != Argument::optional) continue;
-    attributes[count_attribute(input)] = int64_t{call.has(input.name.c_str())};
-  }
-  std::string entries;
-  for (const auto& [name, value] : attributes) {
-    const auto* text = std::get_if<std::string>(&value);
-    entries += concat(entries.empty() ? "" : ", ", name, " = ",
-                      text ? concat('"', *text, '"') : concat(std::get<int64_t>(value), " : i64"));
-  }
-  return "{" + entries + "}";
+  attributes[kInputsAttribute] = presence_bits(op.inputs, call.inputs);
+  attributes[kOutputsAttribute] = presence_bits(op.outputs, call.outputs);
+  return dictionary(attributes);
 }
 
 class XlaKernel : public tf::XlaOpKernel {
@@ -51,47 +49,44 @@ class XlaKernel : public tf::XlaOpKernel {
   }
 
  private:
-  int64_t constant_size(tf::XlaOpKernelContext* context, int i) const {
-    const std::string& name = node_.inputs[i]->name;
-    int64_t value;
-    const absl::Status status = context->ConstantInputAsIntScalar(i, &value);
-    require(status.ok(), "under XLA, ", name,
-            " must be a scalar that follows from shapes or constants: ", status.message());
-    return size_value(*node_.inputs[i], tf::Tensor(value));
-  }
-
   void lower(tf::XlaOpKernelContext* context) const {
     require(device_ == Device::cpu || node_.op->cuda,
             "tf-fastops was built without CUDA, so XLA cannot run it on a GPU. ", kReinstall,
             " without FASTOPS_CUDA=OFF");
+    FixedSizes sizes(context);
+    try {
+      lower(context, sizes);
+    } catch (const InvalidArgument& error) {
+      if (sizes.complaint().empty()) throw;
+      reject(sizes.complaint(), ". Taking the largest size that it can have: ", error.what());
+    }
+  }
+
+  void lower(tf::XlaOpKernelContext* context, FixedSizes& sizes) const {
+    const OpDescription& op = *node_.op;
     std::vector<xla::XlaOp> operands;
-    std::vector<xla::Shape> operand_shapes, result_shapes;
-    Call call = node_.call(
-        [&](int i) { return constant_size(context, i); },
-        [&](int i) {
-          const auto xla_shape = context->InputXlaShape(i);
-          throw_if_failed(xla_shape.status());
-          require(xla_shape->is_static(), "under XLA, the shape of ", node_.inputs[i]->name,
-                  " must not depend on data; pad it to a fixed size (an index pads with -1)");
-          const Shape shape = from_tf(context->InputShape(i));
-          operands.push_back(context->Input(i));
-          operand_shapes.push_back(row_major(context->input_xla_type(i), shape));
-          return stand_in(context->input_type(i), shape);
-        });
+    CustomCall custom;
+    Call call =
+        node_.call([&](int i) { return sizes.size(i, *node_.inputs[i]); },
+                   [&](int i) {
+                     const Shape shape = from_tf(context->InputShape(i));
+                     operands.push_back(sizes.tensor(i, *node_.inputs[i]));
+                     custom.operand_shapes.push_back(row_major(context->input_xla_type(i), shape));
+                     return stand_in(context->input_type(i), shape);
+                   });
     call.deterministic = tf::OpDeterminismRequired();
 
-    const Shapes shapes = node_.op->output_shapes(call);
+    const Shapes shapes = op.output_shapes(call);
     for (int i = 0; i < context->num_outputs(); ++i) {
       const std::string& name = node_.outputs[i]->name;
       call.outputs[name] = stand_in(context->expected_output_dtype(i), shapes.at(name));
-      result_shapes.push_back(row_major(context->output_xla_type(i), shapes.at(name)));
+      custom.result_shapes.push_back(row_major(context->output_xla_type(i), shapes.at(name)));
     }
-    result_shapes.push_back(row_major(xla::U8, {node_.op->scratch_bytes(call, device_)}));
+    custom.result_shapes.push_back(row_major(xla::U8, {op.scratch_bytes(call, device_)}));
+    custom.target = op.waits && op.waits(call) ? kWaitingTarget : kQueuedTarget;
+    custom.config = backend_config(op, call);
 
-    const xla::XlaOp results = xla::CustomCallWithLayout(
-        context->builder(), kXlaTarget, operands, xla::ShapeUtil::MakeTupleShape(result_shapes),
-        operand_shapes, backend_config(node_, call), /*has_side_effect=*/false, {}, nullptr,
-        xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
+    const xla::XlaOp results = sizes.emit(custom, operands);
     for (int i = 0; i < context->num_outputs(); ++i) {
       context->SetOutput(i, xla::GetTupleElement(results, i));
     }

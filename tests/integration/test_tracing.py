@@ -7,7 +7,6 @@ import tensorflow as tf
 import tf_fastops as fo
 from integration.calls import CALLS, INDEX, assert_same, every_call, our_ops
 from integration.processes import run_python
-from support import rejected
 
 
 @every_call
@@ -44,13 +43,21 @@ def test_xla_compiles_unknown_sizes_for_each_shape(device):
         assert_same(neighbours(values, np.arange(n), np.arange(n)[::-1]), values[::-1])
 
 
-def test_xla_says_what_it_needs(device):
-    src, index = tf.ones([7]), tf.constant(INDEX)
-    masked = tf.function(
-        lambda x, i: fo.scatter_sum(x[i >= 0], i[i >= 0], num_segments=5), jit_compile=True
-    )
-    with rejected("pad it to a fixed size"):
-        masked(src, index)
+@pytest.mark.parametrize("validate", [False, True])
+def test_only_calls_that_never_wait_may_join_a_cuda_graph(validate, device):
+    @tf.function(jit_compile=True)
+    def layers(x, index):
+        for _ in range(6):  # XLA makes a graph only of several calls in a row
+            x = fo.scatter_sum(fo.hadamard_transform(x), index, 0, None, 7, validate=validate)
+        return x
+
+    rng = np.random.default_rng(0)
+    for _ in range(3):  # recorded, then replayed on other buffers
+        x, index = tf.constant(rng.random((7, 2), np.float32)), tf.constant(rng.permutation(INDEX))
+        assert_same(layers(x, index), layers.python_function(x, index))
+    program = layers.experimental_get_compiler_ir(x, index)("hlo")
+    assert "tf_fastops_queued" in program
+    assert ("tf_fastops_waiting" in program) == validate
 
 
 @every_call
