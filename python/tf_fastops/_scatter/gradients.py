@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from .._convert import Size, length, widen
-from .._gradients import Named, attributes, gradient_of
+from .._gradients import Named, attributes, gradient_of, in_forward_pass
 from . import calls
 from .calls import Index
 
@@ -33,7 +33,8 @@ class Along(NamedTuple):
 
 def _words(pairs: tf.Tensor) -> tf.Tensor:
     """Ops return their counts and groupings as pairs of uint16."""
-    return tf.bitcast(pairs, tf.uint32)
+    # XLA cannot bitcast to a wider type if the shape is dynamic.
+    return in_forward_pass(lambda halves: tf.bitcast(halves, tf.uint32), pairs)
 
 
 def _grouped(op: tf.Operation, inputs: Named) -> Index:
