@@ -1,19 +1,23 @@
 """Options and fixtures. TensorFlow is imported late, since the tests in `kernels` run without."""
 
+import os
+
 import hypothesis
 import pytest
 
 from bench import harness
 
+# Several processes share the GPU: pytest's workers, and those that tests start.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
-    parser.addoption("--slow", action="store_true", help="also run tests on huge tensors")
+    parser.addoption("--slow", action="store_true", help="also run the long tests")
     parser.addoption("--examples", type=int, default=60, help="for each property test")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: needs --slow")
     hypothesis.settings.register_profile(
         "seeded",
         max_examples=config.getoption("--examples"),
@@ -24,9 +28,14 @@ def pytest_configure(config):
     hypothesis.settings.load_profile("seeded")
 
 
-def pytest_runtest_setup(item):
-    if "slow" in item.keywords and not item.config.getoption("--slow"):
-        pytest.skip("needs --slow")
+@pytest.hookimpl(tryfirst=True)  # before pytest-xdist reads the groups
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("huge"):
+            item.add_marker("slow")
+            item.add_marker(pytest.mark.xdist_group("huge"))
+        if item.get_closest_marker("slow") and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip("needs --slow"))
 
 
 def need_gpu(config):

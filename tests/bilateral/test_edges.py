@@ -194,7 +194,7 @@ def test_xla_plans_the_scratch_for_optional_inputs(device, items, with_coords):
         np.testing.assert_array_equal(actual, wanted)
 
 
-@pytest.mark.slow
+@pytest.mark.huge
 def test_over_two_billion_elements(device):
     side = 27000
     image, guide = tf.ones([1, side, side, 3], tf.bfloat16), tf.zeros([1, side, side], tf.bfloat16)

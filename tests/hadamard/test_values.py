@@ -110,7 +110,7 @@ def test_gradients(device, shape, options, transpose):
     check_all_gradients(function, inputs, device)
 
 
-@pytest.mark.slow
+@pytest.mark.huge
 @pytest.mark.parametrize("rows", [1, 9])
 def test_largest_size(device, rows):
     """Nine rows are more than 2^31 elements. Row k of the matrix transforms to n at position k."""

@@ -1,11 +1,6 @@
-import os
-
 import keras
 import pytest
 import tensorflow as tf
-
-# Tests start other processes, which need some of the GPU's memory too.
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
 @pytest.fixture

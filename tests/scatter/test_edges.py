@@ -182,7 +182,7 @@ def test_segments_pass_through_functions_and_datasets():
     assert tf.function(fo.scatter_sum)(ragged.values, rows).numpy().tolist() == [3, 0, 4]
 
 
-@pytest.mark.slow
+@pytest.mark.huge
 def test_over_two_billion_elements(device):
     src = tf.broadcast_to(tf.one_hot(2**24, 2**24 + 1, dtype=tf.float16)[:, None], [2**24 + 1, 128])
     values, arg = fo.scatter_max(src, tf.zeros(2**24 + 1, tf.int64), 0)
