@@ -11,7 +11,8 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 import tf_fastops as fo
-from tf_fastops._photos import LUMA, read_photo
+
+from .photos import LUMA, read_photo
 
 STEPS = 200
 KEPT = 0.05

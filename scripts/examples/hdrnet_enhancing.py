@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from hdrnet_pairs import SUFFIXES, photos_in
 
-from tf_fastops._photos import read_pixels, to_unit
+from tf_fastops_cli.photos import read_pixels, to_unit
 
 
 def _identity(path: Path) -> tuple[int, int]:

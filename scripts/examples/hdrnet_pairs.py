@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import skimage.data
 
-from tf_fastops._photos import LUMA, read_photo, to_unit
+from tf_fastops_cli.photos import LUMA, read_photo, to_unit
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 _TRAINING_PHOTOS = ("astronaut", "coffee", "hubble_deep_field", "immunohistochemistry", "retina")

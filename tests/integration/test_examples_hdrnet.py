@@ -11,7 +11,7 @@ cv2 = pytest.importorskip("cv2")
 Image = pytest.importorskip("PIL.Image")
 tifffile = pytest.importorskip("tifffile")
 
-from tf_fastops._photos import read_photo, read_pixels  # noqa: E402
+from tf_fastops_cli.photos import read_photo, read_pixels  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("full_precision")
 
