@@ -30,16 +30,16 @@ def shapes(draw, rank, elements):
     return draw(st.permutations(shape))
 
 
-def _with_unknown_sizes(function):
+def with_unknown_sizes(function, jit_compile=False):
     def call(*tensors):
         specs = tf.nest.map_structure(lambda t: tf.TensorSpec([None] * t.ndim, t.dtype), tensors)
-        return tf.function(function, input_signature=specs, autograph=False)(*tensors)
+        traced = tf.function(function, specs, autograph=False, jit_compile=jit_compile)
+        return traced(*tensors)
 
     return call
 
 
-# Each wraps a function of tensors. Most are eager, which is many times quicker.
-modes = st.sampled_from(
-    [lambda function: function] * 4
-    + [_with_unknown_sizes, tf.function(jit_compile=True, autograph=False)]
-)
+# Each wraps a function of tensors.
+_TRACED = [with_unknown_sizes, tf.function(jit_compile=True, autograph=False)]
+traced_modes = st.sampled_from(_TRACED)
+modes = st.sampled_from([lambda function: function] * 4 + _TRACED)  # eager is many times quicker

@@ -6,11 +6,11 @@ import math
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, note
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 from raw_ops.valid_calls import CALLS, DEFINITIONS, SIZES
-from strategies import generators, modes
+from strategies import generators, traced_modes
 
 NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)]
 TEXTS = {
@@ -103,29 +103,51 @@ def set_attributes(draw, call):
     return changes
 
 
-def survives(call, mode=lambda function: function):
-    """Whether the call was accepted. Only an error about its arguments or their size is allowed."""
+def outcome(call, mode=lambda function: function):
+    """The outputs' shapes and types, or None after an error about the arguments or their size."""
     try:
-        for output in call.run(mode):
-            output.numpy()  # waits for the GPU
+        arrays = [output.numpy() for output in call.run(mode)]  # waits for the GPU
     except (ValueError, tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError):
-        return False
-    return True
+        return None
+    return [(array.shape, array.dtype) for array in arrays]
 
 
 SPOILERS = [resize_everywhere] * 3 + [reshape_one, forge_values, retype, set_attributes]
 
 
-@pytest.mark.parametrize("op", CALLS)
-@given(st.data(), modes)
-def test_never_crashes(device, op, data, mode):
-    call = CALLS[op]
-    for spoil in [leave_out, *data.draw(st.lists(st.sampled_from(SPOILERS), max_size=5))]:
-        call = call.but(**spoil(data.draw, call))
+def spoiled(draw, call):
+    for spoil in [leave_out, *draw(st.lists(st.sampled_from(SPOILERS), max_size=5))]:
+        call = call.but(**spoil(draw, call))
     if call.takes("validate"):
-        call = call.but(validate=data.draw(st.booleans()))
+        call = call.but(validate=draw(st.booleans()))
     note(call.describe())
-    assert survives(call, mode) == survives(call)
+    return call
+
+
+def shapes_by_the_rule(call):
+    """What tracing infers, which runs no kernel; None if it refuses the call."""
+    function, tensors = call.prepared()
+    try:
+        traced = tf.function(function, autograph=False).get_concrete_function(tensors)
+    except ValueError:
+        return None
+    return [output.shape for output in traced.structured_outputs]
+
+
+@pytest.mark.parametrize("op", CALLS)
+@given(st.data())
+def test_kernels_survive_and_keep_to_the_shape_rule(device, op, data):
+    call = spoiled(data.draw, CALLS[op])
+    if outputs := outcome(call):
+        assert [shape for shape, _ in outputs] == shapes_by_the_rule(call)
+
+
+@pytest.mark.parametrize("op", CALLS)
+@settings(max_examples=max(settings.default.max_examples // 4, 1))  # each compiles
+@given(st.data(), traced_modes)
+def test_traced_calls_end_as_eager_ones(device, op, data, mode):
+    call = spoiled(data.draw, CALLS[op])
+    assert outcome(call, mode) == outcome(call)
 
 
 @pytest.mark.parametrize("optional", [True, False], ids=["every input", "required inputs"])
@@ -137,5 +159,6 @@ def test_every_mix_of_empty_and_huge_axes(device, op, optional):
     old, accepted = lengths(call)[1:], 0
     sides = call.inputs["guide"].shape[1:] if "guide" in call.inputs else ()  # these have a limit
     for new in itertools.product(*[(size, 0, 2**30 if size in sides else 2**40) for size in old]):
-        accepted += survives(call.but(**with_lengths(call, dict(zip(old, new, strict=True)))))
+        resized_call = call.but(**with_lengths(call, dict(zip(old, new, strict=True))))
+        accepted += outcome(resized_call) is not None
     assert accepted
