@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
-from tensorflow.lite.python.convert_phase import ConverterError
 
 from .context import portable
 
@@ -79,7 +78,9 @@ def _to_litert(folder: str) -> bytes:
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     try:
         content: bytes = converter.convert()
-    except ConverterError as error:
+    except Exception as error:
+        if type(error).__name__ != "ConverterError":  # the class has no public name
+            raise
         raise ValueError(
             "the model needs an op or a dtype that LiteRT lacks; the converter's error above names "
             "it. For a mixed-precision model, build it in float32 and load the weights"
