@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 
 from .._convert import widen
-from .._hadamard import base_matrix
+from .._hadamard.calls import base_matrix
 from .shared import sizes
 
 

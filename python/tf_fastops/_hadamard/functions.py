@@ -1,19 +1,18 @@
-"""The fast Hadamard transform."""
+"""The fast Hadamard transform, its matrices and its signs."""
 
-import ctypes
 import hashlib
-import math
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from . import _convert
-from ._autograph import as_written
-from ._convert import TensorLike
-from ._forms import replaceable
-from ._gradients import Named, attributes, gradient_of, needed
-from ._native import ask, ops
+from .. import _convert
+from .._autograph import as_written
+from .._convert import TensorLike
+from .._forms import replaceable
+from . import calls
+
+_transform = replaceable(calls.transform)
 
 
 @as_written
@@ -70,7 +69,7 @@ def hadamard_matrix(n: int, base: TensorLike = None, *, name: str | None = None)
 
     It is `kron(H_K, H_2^k)`, with Sylvester's matrix on the right. It is the same in every release.
     """
-    matrix = base_matrix(n, _as_text(base))
+    matrix = calls.base_matrix(_convert.size("n", _convert.integer("n", n)), _as_text(base))
     order, size = len(matrix), int(n) // len(matrix)
     result = np.empty((order, size, order, size), np.int8)  # first, so that a huge n fails at once
     result[:, 0, :, 0] = matrix
@@ -92,13 +91,6 @@ def random_signs(n: int, seed: int, *, name: str | None = None) -> np.ndarray:
     return 1 - 2 * bits.astype(np.float32)
 
 
-def base_matrix(n: int, base: str) -> np.ndarray:
-    """H_K for size n. `base` is the op's attribute."""
-    size = ctypes.c_int64(_convert.size("n", _convert.integer("n", n)))
-    signs = np.frombuffer(ask("hadamard_base", size, base.encode()).encode(), np.uint8)
-    return np.where(signs == ord("+"), 1, -1).astype(np.int8).reshape(math.isqrt(signs.size), -1)
-
-
 def _constant(name: str, value: Any) -> np.ndarray:
     known = tf.get_static_value(value) if tf.is_tensor(value) else value
     if known is None:
@@ -115,25 +107,3 @@ def _as_text(base: TensorLike) -> str:
     if not np.isin(matrix, (1, -1)).all():
         raise ValueError("base is not a Hadamard matrix: every entry must be 1 or -1")
     return np.where(matrix > 0, b"+", b"-").tobytes().decode()
-
-
-def transform(x: tf.Tensor, signs: tf.Tensor | None, **options: Any) -> tf.Tensor:
-    return ops.fastops_hadamard(x, _convert.optional(signs), **options)
-
-
-_transform = replaceable(transform)
-
-
-@gradient_of("FastopsHadamard", "x signs?")
-def _gradient(op: tf.Operation, inputs: Named, grad: tf.Tensor) -> Named:
-    x, signs = inputs["x"], inputs["signs"]
-    options = attributes(op, "scale", "normalize", "axis", "block_size", "base")
-    transposed = op.get_attr("transpose")
-    gradients = {"x": transform(grad, signs, transpose=not transposed, **options)}
-    if signs is not None and needed(op, 1):
-        signed, other = map(_convert.widen, (grad, x) if transposed else (x, grad))
-        products = signed * transform(other, None, transpose=True, **options)
-        rank = tf.rank(x)
-        others = (tf.range(1, rank) + options["axis"]) % rank
-        gradients["signs"] = tf.cast(tf.reduce_sum(products, others), signs.dtype)
-    return gradients

@@ -1,0 +1,5 @@
+from . import gradients as gradients
+from .calls import transform as transform
+from .functions import hadamard_matrix, hadamard_transform, random_signs
+
+__all__ = ["hadamard_matrix", "hadamard_transform", "random_signs"]
