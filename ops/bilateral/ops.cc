@@ -74,11 +74,12 @@ int64_t output_channels(const Call& call) {
   return grid[4] / columns;
 }
 
-Shapes infer_forward(const Call& call) {
+template <bool kApply>
+Shapes infer_slice(const Call& call) {
   const Shape& grid = call.shape("grid");
   Shape output = check_positions(call);
   check_grid(call, output);
-  if (call.has("input")) {
+  if (kApply) {
     join_pixels(call, "input", kUnknown, output);
     output.dims.push_back(output_channels(call));
   } else if (grid.ranked) {
@@ -89,14 +90,14 @@ Shapes infer_forward(const Call& call) {
   return {{"output", output}};
 }
 
-Shapes infer_backward(const Call& call) {
-  const Shape output = infer_forward(call).at("output");
+template <bool kApply>
+Shapes infer_slice_grad(const Call& call) {
+  const Shape output = infer_slice<kApply>(call).at("output");
   require(call.shape("backprop").matches(output), "backprop has shape ", call.shape("backprop"),
           "; it must have the shape of the output, ", output);
-  Shapes shapes;
-  for (const char* name : {"grid", "guide", "input", "coords"}) {
-    if (call.has(name)) shapes[concat(name, "_grad")] = call.shape(name);
-  }
+  Shapes shapes{{"grid_grad", call.shape("grid")}, {"guide_grad", call.shape("guide")}};
+  if (kApply) shapes["input_grad"] = call.shape("input");
+  if (call.has("coords")) shapes["coords_grad"] = call.shape("coords");
   return shapes;
 }
 
@@ -109,63 +110,74 @@ Shapes infer_splat(const Call& call) {
   return {{"grid", grid}};
 }
 
-int64_t scratch_bytes(const Call& call, Device device) {
-  const Problem problem(call);
-  return device == Device::cpu ? bytes_of<CpuBuffers>(problem) : bytes_of<CudaBuffers>(problem);
+int64_t scratch_bytes(const Slice& p, Device device) {
+  return device == Device::cpu ? bytes_of<CpuBuffers>(p, plan_on_cpu(p)) : 0;
 }
 
-const std::vector<std::string> kCommonAttributes = {"align_corners: bool = false",
-                                                    "derivative: int = 0"};
+int64_t scratch_bytes(const Splat& p, Device device) {
+  if (device == Device::cpu) return bytes_of<CpuSumBuffers>(p, plan_on_cpu(p));
+  const CudaSumPlan plan = plan_sums_on_gpu(p);
+  return plan.sorts() ? bytes_of<SortBuffers>(p, plan.pieces)
+                      : bytes_of<TileBuffers>(p, plan.tiling);
+}
 
-struct Variant {
-  bool apply, gradient;
-  bool hdrnet;  // HDRnet's name and fixed inputs, so that graphs saved with its ops load
-};
+// The start of a description, for an op whose struct `kBuild(call, kArguments...)` gives.
+template <auto kBuild, auto... kArguments>
+OpDescription with_entries(Shapes (*infer)(const Call&)) {
+  return {.attributes = {"align_corners: bool = false", "derivative: int = 0"},
+          .infer = infer,
+          .scratch_bytes =
+              [](const Call& call, Device device) {
+                return scratch_bytes(kBuild(call, kArguments...), device);
+              },
+          .cpu =
+              [](const Call& call, const Threads& threads) {
+                run_on_cpu(kBuild(call, kArguments...), call.scratch, threads);
+              },
+          .cuda = FASTOPS_CUDA_ENTRY(([](const Call& call, Stream stream) {
+            run_on_cuda(kBuild(call, kArguments...), call.scratch, stream);
+          }))};
+}
 
-OpDescription describe(Variant variant) {
-  OpDescription op{.name = concat(variant.hdrnet ? "" : "Fastops", "BilateralSlice",
-                                  variant.apply ? "Apply" : "", variant.gradient ? "Grad" : ""),
-                   .inputs = {{"grid", "T"}, {"guide", "T"}},
-                   .attributes = kCommonAttributes,
-                   .infer = variant.gradient ? infer_backward : infer_forward,
-                   .scratch_bytes = scratch_bytes,
-                   .cpu = variant.gradient ? backward_cpu : forward_cpu,
-                   .cuda = FASTOPS_CUDA_ENTRY(variant.gradient ? backward_cuda : forward_cuda)};
-  op.attributes.push_back(concat(kFloatTypes, variant.hdrnet ? " = DT_FLOAT" : ""));
-  if (variant.apply) {
+// With `hdrnet` it has HDRnet's name and fixed inputs, so that graphs saved with its ops load.
+template <bool kApply>
+OpDescription describe_slice(bool gradient, bool hdrnet) {
+  OpDescription op = gradient ? with_entries<slice_grad_of, kApply>(infer_slice_grad<kApply>)
+                              : with_entries<slice_of, kApply>(infer_slice<kApply>);
+  op.name = concat(hdrnet ? "" : "Fastops", "BilateralSlice", kApply ? "Apply" : "",
+                   gradient ? "Grad" : "");
+  op.inputs = {{"grid", "T"}, {"guide", "T"}};
+  op.attributes.push_back(concat(kFloatTypes, hdrnet ? " = DT_FLOAT" : ""));
+  if (kApply) {
     op.inputs.push_back({"input", "T"});
     op.attributes.push_back("has_offset: bool = true");
   }
-  if (variant.gradient) {
+  if (gradient) {
     for (const Argument& input : op.inputs) op.outputs.push_back({input.name + "_grad", "T"});
     op.inputs.push_back({"backprop", "T"});
   } else {
     op.outputs = {{"output", "T"}};
   }
-  if (variant.hdrnet) return op;
+  if (hdrnet) return op;
   op.inputs.push_back({"coords", "T", Argument::optional});
   op.inputs.push_back({"grid_index", "Tindex", Argument::optional});
   op.attributes.push_back("Tindex: {int32, int64} = DT_INT64");
   op.waits = [](const Call& call) { return call.has("grid_index") && call.flag("validate"); };
   op.attributes.push_back("validate: bool = true");
-  if (variant.gradient) op.outputs.push_back({"coords_grad", "T", Argument::optional, "coords"});
+  if (gradient) op.outputs.push_back({"coords_grad", "T", Argument::optional, "coords"});
   return op;
 }
 
 OpDescription describe_splat() {
-  OpDescription op{.name = "FastopsBilateralSplat",
-                   .inputs = {{"values", "T"},
-                              {"guide", "T"},
-                              {"grid_height", "Tsize", Argument::size},
-                              {"grid_width", "Tsize", Argument::size},
-                              {"grid_depth", "Tsize", Argument::size},
-                              {"coords", "T", Argument::optional}},
-                   .outputs = {{"grid", "T"}},
-                   .attributes = kCommonAttributes,
-                   .infer = infer_splat,
-                   .scratch_bytes = scratch_bytes,
-                   .cpu = backward_cpu,
-                   .cuda = FASTOPS_CUDA_ENTRY(backward_cuda)};
+  OpDescription op = with_entries<splat_of>(infer_splat);
+  op.name = "FastopsBilateralSplat";
+  op.inputs = {{"values", "T"},
+               {"guide", "T"},
+               {"grid_height", "Tsize", Argument::size},
+               {"grid_width", "Tsize", Argument::size},
+               {"grid_depth", "Tsize", Argument::size},
+               {"coords", "T", Argument::optional}};
+  op.outputs = {{"grid", "T"}};
   op.attributes.insert(op.attributes.end(), {kFloatTypes, kSizeTypes});
   return op;
 }
@@ -175,8 +187,8 @@ OpDescription describe_splat() {
 std::vector<OpDescription> ops() {
   std::vector<OpDescription> list{describe_splat()};
   for (bool hdrnet : {false, true}) {
-    for (bool apply : {false, true}) {
-      for (bool gradient : {false, true}) list.push_back(describe({apply, gradient, hdrnet}));
+    for (const auto describe : {describe_slice<false>, describe_slice<true>}) {
+      for (bool gradient : {false, true}) list.push_back(describe(gradient, hdrnet));
     }
   }
   return list;

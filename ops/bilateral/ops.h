@@ -1,17 +1,18 @@
 // Bilateral slice, slice-apply and splat.
 #pragma once
 
-#include "core/cpu/target.h"
-#include "core/op.h"
+#include "bilateral/problem.h"
+#include "core/cpu/entry.h"
 
 namespace fastops::bilateral {
 
 std::vector<OpDescription> ops();
 
-// `backward` computes every gradient that the call has an output for. A splat is the grid's alone.
-FASTOPS_CPU_ENTRY(forward)
-FASTOPS_CPU_ENTRY(backward)
-void forward_cuda(const Call& call, Stream stream);
-void backward_cuda(const Call& call, Stream stream);
+FASTOPS_RUN_ON_CPU(Slice)
+FASTOPS_RUN_ON_CPU(SliceGrad)
+FASTOPS_RUN_ON_CPU(Splat)
+void run_on_cuda(const Slice& p, void* scratch, Stream stream);
+void run_on_cuda(const SliceGrad& p, void* scratch, Stream stream);
+void run_on_cuda(const Splat& p, void* scratch, Stream stream);
 
 }  // namespace fastops::bilateral

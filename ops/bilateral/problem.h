@@ -1,4 +1,4 @@
-// A checked call of any bilateral op, as plain data that a kernel can take by value.
+// Checked calls of the bilateral ops, as plain data that a kernel can take by value.
 #pragma once
 
 #include "core/divisor.h"
@@ -25,62 +25,30 @@ struct Axis {
   }
 };
 
-struct Problem {
-  DType dtype;
-  int64_t batch, pixels, grids;
-  int height, width;
-  Divisor<int64_t> by_height, by_width;
-  Axis x, y, z;
-  bool align_corners;
-  int derivative;
+// What all the ops share: where each pixel falls in which grid, and what a node holds.
+struct Sampling {
+  const DType dtype;
+  const int64_t batch, pixels, grids;
+  const int height, width;
+  const Divisor<int64_t> by_height, by_width;
+  const Axis x, y, z;
+  const bool align_corners;
+  const int derivative;
 
-  // A node holds a matrix of `rows` by `columns`. A plain slice has one row, and no input.
-  bool apply;
-  int rows, columns, channels;
-  int inputs, outputs;  // channels of a pixel
-  int row_quads;        // columns, in fours
+  // Without coords, pixels lie on a lattice. Without a bank, item i reads grid i.
+  const bool has_coords, has_bank, validate;
+  const void *const guide, *const coords;
+  const Indices grid_index;
 
-  const void *grid, *guide, *input, *coords, *backprop;
-  Indices grid_index;
-  void *output, *grid_grad, *guide_grad, *input_grad, *coords_grad;
+  // A node holds a matrix of `rows` by `columns`, which slice-apply multiplies by `input`. That of
+  // a plain slice has one row, and is the output itself.
+  const bool apply;
+  const int rows, columns, channels;
+  const int inputs, outputs;  // channels of a pixel
+  const int row_quads;        // columns, in fours
+  const void* const input;
 
-  explicit Problem(const Call& call) {
-    const bool splat = call.has("values");
-    const Shape& image = call.shape("guide");
-    const Shape& bank = splat ? call.outputs.at("grid").shape : call.shape("grid");
-    dtype = call.input("guide").dtype;
-    batch = image[0], height = image[1], width = image[2], pixels = image.elements();
-    grids = bank[0];
-    by_height = Divisor<int64_t>(height), by_width = Divisor<int64_t>(width);
-
-    align_corners = call.flag("align_corners");
-    derivative = call.integer("derivative");
-    const auto spatial = [&](int nodes, int extent) {
-      return call.has("coords") ? Axis::of_unit(nodes, align_corners)
-                                : Axis::of_pixels(nodes, extent, align_corners);
-    };
-    y = spatial(bank[1], height), x = spatial(bank[2], width);
-    z = Axis::of_unit(bank[3], align_corners);
-
-    apply = call.has("input");
-    channels = bank.elements(4, bank.rank());
-    inputs = apply ? call.shape("input")[3] : 0;
-    columns = apply ? inputs + call.flag("has_offset") : channels;
-    rows = apply ? channels / columns : 1;
-    outputs = apply ? rows : channels;
-    row_quads = ceil_div(columns, 4);
-
-    grid = call.read("grid"), guide = call.read("guide"), input = call.read("input");
-    coords = call.read("coords"), backprop = call.read(splat ? "values" : "backprop");
-    grid_index = Indices(call, "grid_index");
-    output = call.write("output"), grid_grad = call.write(splat ? "grid" : "grid_grad");
-    guide_grad = call.write("guide_grad"), input_grad = call.write("input_grad");
-    coords_grad = call.write("coords_grad");
-    is_backward = splat || call.has("backprop");
-    validate = grid_index && call.flag("validate");
-  }
-
-  bool is_backward, validate;
+  const int64_t scratch_limit;
 
   // RGB to RGB with an offset, which has kernels of its own.
   bool rgb() const { return inputs == 3 && columns == 4 && rows == 3; }
@@ -89,19 +57,42 @@ struct Problem {
   FASTOPS_INLINE int grid_elements() const { return nodes() * channels; }
   // The grid that an item reads, or -1 if its index is outside the bank.
   FASTOPS_INLINE int64_t grid_of(int64_t item) const {
-    if (!grid_index) return item;
+    if (!has_bank) return item;
     const int64_t index = grid_index[item];
     return in_range(index, grids) ? index : -1;
   }
   RangeRule bank_rule() const { return {"grid_index", grids, "grids", false}; }
 
-  // Whether the pixels of a row can share one blend of two grid rows.
-  bool rows_share_nodes() const {
-    return !coords && !derivative && x.nodes <= min_of(width, 1 << 16) &&
-           int64_t{x.nodes} * z.nodes <= 16 * int64_t{width};
+  // A *table* is the blend of the two grid rows around an image row, which its pixels share.
+  bool allows_table() const {
+    return !has_coords && !derivative && x.nodes <= min_of(width, 1 << 16);
   }
+  bool repays_table() const { return int64_t{x.nodes} * z.nodes <= 16 * int64_t{width}; }
   // A bound on the nodes, counted row after row, that `run` consecutive pixels then touch.
   int64_t nodes_under(int64_t run) const { return run * x.nodes / max_of(width, 1) + 6; }
 };
+
+// Slice and slice-apply.
+struct Slice : Sampling {
+  const void* const grid;
+  void* const output;
+};
+
+// Splat is the gradient of a slice in its grid, so its values are `backprop` here.
+struct Splat : Sampling {
+  const void* const backprop;
+  void* const grid_grad;
+};
+
+// Every gradient of a slice: a splat for the grid's, and the others pixel by pixel.
+struct SliceGrad : Splat {
+  const void* const grid;
+  void *const guide_grad, *const input_grad, *const coords_grad;
+};
+
+// `apply` says whether the op is slice-apply.
+Slice slice_of(const Call& call, bool apply);
+SliceGrad slice_grad_of(const Call& call, bool apply);
+Splat splat_of(const Call& call);
 
 }  // namespace fastops::bilateral

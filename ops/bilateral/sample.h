@@ -74,13 +74,13 @@ FASTOPS_INLINE void write_quad(T* to, const Quad<Computed<T>>& quad, int count, 
 
 // Quad `part` of a matrix row, or of a pixel that has one channel for each column.
 template <class T>
-FASTOPS_INLINE Quad<Computed<T>> column_quad(const Problem& p, const T* row, int part) {
+FASTOPS_INLINE Quad<Computed<T>> column_quad(const Sampling& p, const T* row, int part) {
   return read_quad(row + 4 * part, p.columns - 4 * part, p.columns % 4 == 0);
 }
 
 // Quad `part` of the vector that the matrix multiplies: the input, then 1 for the offset.
 template <class T>
-FASTOPS_INLINE Quad<Computed<T>> input_quad(const Problem& p, const T* input, int part) {
+FASTOPS_INLINE Quad<Computed<T>> input_quad(const Sampling& p, const T* input, int part) {
   Quad<Computed<T>> quad;
   FASTOPS_UNROLL
   for (int i = 0; i < 4; ++i) {
@@ -92,7 +92,7 @@ FASTOPS_INLINE Quad<Computed<T>> input_quad(const Problem& p, const T* input, in
 
 // The gradient of the loss with respect to one quad of a pixel's sliced matrix.
 template <class T>
-FASTOPS_INLINE Quad<Computed<T>> matrix_grad(const Problem& p, const T* input, const T* backprop,
+FASTOPS_INLINE Quad<Computed<T>> matrix_grad(const Sampling& p, const T* input, const T* backprop,
                                              int row, int part) {
   if (!p.apply) return column_quad(p, backprop, part);
   Quad<Computed<T>> quad = input_quad(p, input, part);
@@ -113,19 +113,21 @@ struct Sample {
   Quad<A> value, along_z, along_x, along_y;
 };
 
-// Where a pixel falls. This is also a sampler that reads all eight corners from the grid itself.
+// Where a pixel falls.
 template <class T>
 struct Located {
   using A = Computed<T>;
-  const Problem& p;
+  const Sampling& p;
   int64_t grid;  // -1 for none
   Tent<A> x, y, z;
 
-  FASTOPS_INLINE Located(const Problem& p, int64_t pixel) : p(p) {
+  FASTOPS_INLINE Located(const Sampling& p, int64_t pixel) : p(p) {
     const int64_t line = p.by_width.quotient(pixel), item = p.by_height.quotient(line);
     const T* coords = static_cast<const T*>(p.coords);
-    const A across = coords ? finite(widen(coords[2 * pixel])) : A(int(pixel - line * p.width));
-    const A down = coords ? finite(widen(coords[2 * pixel + 1])) : A(int(line - item * p.height));
+    const A across =
+        p.has_coords ? finite(widen(coords[2 * pixel])) : A(int(pixel - line * p.width));
+    const A down =
+        p.has_coords ? finite(widen(coords[2 * pixel + 1])) : A(int(line - item * p.height));
     const A guide = finite(widen(static_cast<const T*>(p.guide)[pixel]));
     grid = p.grid_of(item);
     x = differentiated(tent(p.x, across), p.derivative & kAlongX);
@@ -140,6 +142,17 @@ struct Located {
   FASTOPS_INLINE A weight(int corner) const {
     return y.weight(corner & 4) * x.weight(corner & 2) * z.weight(corner & 1);
   }
+};
+
+// Reads all eight corners of a pixel from the grid itself.
+template <class T>
+struct CornerSampler : Located<T> {
+  using A = Computed<T>;
+  using Located<T>::p, Located<T>::grid, Located<T>::x, Located<T>::y, Located<T>::z;
+  const T* bank;
+
+  FASTOPS_INLINE CornerSampler(const Located<T>& located, const void* bank)
+      : Located<T>(located), bank(static_cast<const T*>(bank)) {}
 
   FASTOPS_INLINE A product(int row, int part, const Quad<A>& input) const {
     return dot(sample(row, part).value, input);
@@ -151,8 +164,9 @@ struct Located {
     for (int corner = 0; corner < 8; ++corner) {
       corners[corner] = {A(NAN), A(NAN), A(NAN), A(NAN)};
       if (grid < 0) continue;
-      const T* nodes = static_cast<const T*>(p.grid) + grid * p.grid_elements();
-      corners[corner] = column_quad(p, nodes + node(corner) * p.channels + row * p.columns, part);
+      const T* nodes = bank + grid * p.grid_elements();
+      corners[corner] =
+          column_quad(p, nodes + this->node(corner) * p.channels + row * p.columns, part);
     }
     Sample<A> s;
     FASTOPS_UNROLL
@@ -170,10 +184,10 @@ struct Located {
 };
 
 // The output of a pixel comes in units: a channel of slice-apply, or a quad of a plain slice.
-FASTOPS_INLINE int output_units(const Problem& p) { return p.apply ? p.rows : p.row_quads; }
+FASTOPS_INLINE int output_units(const Sampling& p) { return p.apply ? p.rows : p.row_quads; }
 
 template <class T, class Sampler>
-FASTOPS_INLINE void write_output(const Problem& p, const Sampler& sampler, const T* input,
+FASTOPS_INLINE void write_output(const Sampling& p, const Sampler& sampler, const T* input,
                                  T* output, int unit) {
   if (!p.apply) {
     write_quad(output + 4 * unit, sampler.sample(0, unit).value, p.columns - 4 * unit,
@@ -190,10 +204,10 @@ FASTOPS_INLINE void write_output(const Problem& p, const Sampler& sampler, const
 // The gradients of the guide, the input and the coordinates. `input` and `backprop` are the
 // pixel's.
 template <class T, class Sampler>
-FASTOPS_INLINE void write_pixel_grads(const Problem& p, const Sampler& sampler, const T* input,
+FASTOPS_INLINE void write_pixel_grads(const SliceGrad& p, const Sampler& sampler, const T* input,
                                       const T* backprop, int64_t pixel) {
   using A = Computed<T>;
-  constexpr bool kHasCoords = std::is_same_v<Sampler, Located<T>>;
+  constexpr bool kMayHaveCoords = std::is_same_v<Sampler, CornerSampler<T>>;
   A along_z = 0, along_x = 0, along_y = 0;
   for (int part = 0; part < p.row_quads; ++part) {
     Quad<A> input_grad{};
@@ -201,28 +215,35 @@ FASTOPS_INLINE void write_pixel_grads(const Problem& p, const Sampler& sampler, 
       const Sample<A> s = sampler.sample(row, part);
       const Quad<A> grad = matrix_grad(p, input, backprop, row, part);
       along_z += dot(s.along_z, grad);
-      if constexpr (kHasCoords) along_x += dot(s.along_x, grad), along_y += dot(s.along_y, grad);
+      if constexpr (kMayHaveCoords)
+        along_x += dot(s.along_x, grad), along_y += dot(s.along_y, grad);
       FASTOPS_UNROLL
       for (int i = 0; i < 4; ++i) input_grad[i] += s.value[i] * widen(backprop[row]);
     }
-    if (!p.input_grad) continue;
+    if (p.inputs == 0) continue;
     write_quad(static_cast<T*>(p.input_grad) + pixel * p.inputs + 4 * part, input_grad,
                p.inputs - 4 * part, false);
   }
   static_cast<T*>(p.guide_grad)[pixel] = convert<T>(along_z * sampler.z.slope);
-  if constexpr (kHasCoords) {
-    if (!p.coords_grad) return;
+  if constexpr (kMayHaveCoords) {
+    if (!p.has_coords) return;
     static_cast<T*>(p.coords_grad)[2 * pixel] = convert<T>(along_x * sampler.x.slope);
     static_cast<T*>(p.coords_grad)[2 * pixel + 1] = convert<T>(along_y * sampler.y.slope);
   }
 }
 
 template <class T>
-FASTOPS_INLINE T* output_of(const Problem& p, int64_t pixel) {
+FASTOPS_INLINE T* output_of(const Slice& p, int64_t pixel) {
   return static_cast<T*>(p.output) + pixel * p.outputs;
 }
 
-// A pixel's channels in a tensor of the problem.
+// One grid of a Slice or a SliceGrad.
+template <class T, class Op>
+FASTOPS_INLINE const T* grid_in(const Op& p, int64_t grid) {
+  return static_cast<const T*>(p.grid) + grid * p.grid_elements();
+}
+
+// A pixel's channels in one of the call's tensors.
 template <class T>
 FASTOPS_INLINE const T* pixel_in(const void* tensor, int64_t pixel, int channels) {
   return static_cast<const T*>(tensor) + pixel * channels;

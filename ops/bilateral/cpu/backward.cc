@@ -1,5 +1,4 @@
-// All gradients in one pass, and splat. Each task sums its pixels into a grid of its own, and those
-// grids are added in order. Tasks depend on shapes alone, so results repeat on any thread count.
+// All gradients in one pass, and splat.
 #include "bilateral/cpu/run.h"
 #include "bilateral/ops.h"
 #include "core/cpu/check.h"
@@ -8,15 +7,23 @@ HWY_BEFORE_NAMESPACE();
 namespace fastops::bilateral::FASTOPS_TARGET {
 namespace {
 
-template <class T, class Matrix>
-void backward_from_table(Run<T>& run, const Matrix m, const Span& span, int64_t grid,
-                         double* partial) {
+template <class Op>
+constexpr bool kHasPixelGrads = std::is_same_v<Op, SliceGrad>;
+
+// The sums for consecutive nodes of one grid. The pixels' own gradients go with the first band.
+struct Band {
+  double* sums;
+  int first_node, nodes;
+};
+
+// `sums` is a whole grid.
+template <class T, class Op, class Matrix>
+void backward_from_table(const Op& p, Run<T>& run, const Matrix m, const Span& span, int64_t grid,
+                         double* sums) {
   using A = Computed<T>;
   const typename Cell<A>::D d;
-  const Problem& p = run.p;
-  const bool sampled = p.guide_grad != nullptr;
   run.locate(span);
-  if (sampled) run.blend(m, grid);
+  if constexpr (kHasPixelGrads<Op>) run.blend(m, grid_in<T>(p, grid));
   const A* table = run.table;
   A *table_grad = run.table_grad, *guide_grad = run.guide_buffer;
   A* input_grad = run.input_grad_buffer;
@@ -39,22 +46,22 @@ void backward_from_table(Run<T>& run, const Matrix m, const Span& span, int64_t 
         const auto grad =
             hn::IfThenElseZero(hn::FirstN(d, m.outputs - first), hn::LoadU(d, backprop + first));
         cell.splat(table_grad + at, grad * factor);
-        if (!sampled) continue;
+        if (!kHasPixelGrads<Op>) continue;
         auto along_z = hn::Zero(d);
         to_input = hn::MulAdd(cell.sample(table + at, along_z), grad, to_input);
         to_guide = hn::MulAdd(along_z, grad * factor, to_guide);
       }
       if (column < m.inputs) input_grad[column] = hn::ReduceSum(d, to_input);
     }
-    guide_grad[i] = hn::ReduceSum(d, to_guide) * run.slope_z[i];
+    if (kHasPixelGrads<Op>) guide_grad[i] = hn::ReduceSum(d, to_guide) * run.slope_z[i];
     input += m.inputs, input_grad += m.inputs, backprop += m.outputs;
   }
 
-  if (sampled) {
+  if constexpr (kHasPixelGrads<Op>) {
     run.write(p.guide_grad, span, 1, guide_grad);
     run.write(p.input_grad, span, m.inputs, run.input_grad_buffer);
   }
-  double *lower = partial + run.grid_row(run.y.low), *upper = partial + run.grid_row(run.y.high);
+  double *lower = sums + run.grid_row(run.y.low), *upper = sums + run.grid_row(run.y.high);
   const double mix = run.y.mix;
   run.for_coefficients(m, [&](int in_table, int in_grid) HWY_ATTR {
     lower[in_grid] += (1 - mix) * table_grad[in_table];
@@ -62,21 +69,28 @@ void backward_from_table(Run<T>& run, const Matrix m, const Span& span, int64_t 
   });
 }
 
-// `partial` is null for an item whose grid is outside the bank.
-template <class T>
-void backward_from_grid(const Problem& p, const Span& span, double* partial) {
+template <class T, class Op>
+void backward_from_corners(const Op& p, const Span& span, const Band band) {
   for (int64_t pixel = span.first_pixel; pixel < span.first_pixel + span.count; ++pixel) {
     const Located<T> located(p, pixel);
     const T* input = pixel_in<T>(p.input, pixel, p.inputs);
     const T* backprop = pixel_in<T>(p.backprop, pixel, p.outputs);
-    if (p.guide_grad) write_pixel_grads(p, located, input, backprop, pixel);
-    if (!partial) continue;
+    if constexpr (kHasPixelGrads<Op>) {
+      if (band.first_node == 0) {
+        write_pixel_grads(p, CornerSampler<T>(located, p.grid), input, backprop, pixel);
+      }
+    }
+    if (located.node(7) < band.first_node || located.node(0) >= band.first_node + band.nodes) {
+      continue;
+    }
     for (int row = 0; row < p.rows; ++row) {
       for (int part = 0; part < p.row_quads; ++part) {
         const auto grad = matrix_grad(p, input, backprop, row, part);
         const int count = min_of(4, p.columns - 4 * part);
         for (int corner = 0; corner < 8; ++corner) {
-          double* to = partial + located.node(corner) * p.channels + row * p.columns + 4 * part;
+          const int node = located.node(corner) - band.first_node;
+          if (!in_range(node, band.nodes)) continue;
+          double* to = band.sums + node * p.channels + row * p.columns + 4 * part;
           for (int i = 0; i < count; ++i) to[i] += located.weight(corner) * grad[i];
         }
       }
@@ -84,73 +98,131 @@ void backward_from_grid(const Problem& p, const Span& span, double* partial) {
   }
 }
 
-// Sorts the batch by grid, those with none first. Returns how many grids are in use.
-int64_t group_items(const Problem& p, const CpuBuffers& b) {
-  for (int64_t item = 0; item < p.batch; ++item) b.items[item] = item;
-  std::sort(b.items, b.items + p.batch, [&](int64_t first, int64_t second) {
-    return std::pair(p.grid_of(first), first) < std::pair(p.grid_of(second), second);
-  });
-  int64_t used = 0, previous = -1;
-  for (int64_t at = 0; at < p.batch; ++at) {
-    const int64_t grid = p.grid_of(b.items[at]);
-    if (grid != previous) b.starts[used++] = at;
-    previous = grid;
-  }
-  b.starts[used] = p.batch;
-  return used;
-}
-
-template <class T>
-void run_backward(const Problem& p, const CpuBuffers& b, const Threads& threads) {
-  const int64_t used = group_items(p, b), size = p.grid_elements();
-  const int64_t splits = b.tasks / max_of(used, 1);
-  for (int64_t i = 0; i < b.starts[0] * b.runs_per_item; ++i) {
-    backward_from_grid<T>(p, {p, b, b.items[i / b.runs_per_item], i % b.runs_per_item}, nullptr);
+// The batch in the order of its grids. A *group* is the items of one grid. Items whose index is
+// outside the bank come before the first group.
+class Groups {
+ public:
+  Groups(const Splat& p, const CpuSumBuffers& buffers)
+      : p_(p), items_(buffers.items), starts_(buffers.starts), count_(p.has_bank ? 0 : p.batch) {
+    if (!p.has_bank) return;
+    for (int64_t item = 0; item < p.batch; ++item) items_[item] = item;
+    std::sort(items_, items_ + p.batch, [&](int64_t first, int64_t second) {
+      return std::pair(p.grid_of(first), first) < std::pair(p.grid_of(second), second);
+    });
+    for (int64_t at = 0, previous = -1; at < p.batch; ++at) {
+      const int64_t grid = p.grid_of(items_[at]);
+      if (grid != previous) starts_[count_++] = at;
+      previous = grid;
+    }
+    starts_[count_] = p.batch;
   }
 
-  parallel_for(threads, used * splits, [&](int64_t task, int worker) HWY_ATTR {
-    const int64_t group = task / splits, split = task % splits;
-    const int64_t* items = b.items + b.starts[group];
-    const int64_t runs = (b.starts[group + 1] - b.starts[group]) * b.runs_per_item;
-    const int64_t grid = p.grid_of(items[0]);
-    double* partial = b.partials + task * size;
-    std::fill_n(partial, size, 0.0);
-    Run<T> run(p, b, worker);
+  int64_t count() const { return count_; }
+  int64_t item(int64_t at) const { return p_.has_bank ? items_[at] : at; }
+  int64_t start(int64_t group) const { return p_.has_bank ? starts_[group] : group; }
+  int64_t grid(int64_t group) const { return p_.grid_of(item(start(group))); }
+
+ private:
+  const Splat& p_;
+  int64_t *items_, *starts_;
+  int64_t count_;
+};
+
+template <class T, class Op>
+struct Backward {
+  const Op& p;
+  const CpuSumPlan& plan;
+  const CpuSumBuffers& buffers;
+  const Groups groups{p, buffers};
+
+  void run(const Threads& threads) const {
+    for (int64_t i = 0; i < groups.start(0) * plan.runs_per_item; ++i) {
+      backward_from_corners<T>(p, span_at(0, i), Band{});  // these have no grid to add to
+    }
+    if (groups.count() < p.grids && p.channels > 0) {
+      std::memset(p.grid_grad, 0, p.grids * p.grid_elements() * sizeof(T));
+    }
+    plan.sums == CpuSums::copies ? sum_in_copies(threads) : sum_in_bands(threads);
+  }
+
+  // Run `i`, counted from the item at place `start` of the groups' order.
+  Span span_at(int64_t start, int64_t i) const {
+    return {p, plan, groups.item(start + i / plan.runs_per_item), i % plan.runs_per_item};
+  }
+
+  // Sums part `split` of a group's pixels.
+  void sum(int64_t group, int64_t split, int64_t splits, const Band band, int worker) const {
+    const int64_t start = groups.start(group), grid = groups.grid(group);
+    const int64_t runs = (groups.start(group + 1) - start) * plan.runs_per_item;
+    std::fill_n(band.sums, band.nodes * p.channels, 0.0);
+    Run<T> run(p, plan, buffers, worker);
     for (int64_t i = share(runs, split, splits); i < share(runs, split + 1, splits); ++i) {
-      const Span span(p, b, items[i / b.runs_per_item], i % b.runs_per_item);
-      if (b.use_table && size) {
-        visit_matrix(p, b,
-                     [&](auto m) HWY_ATTR { backward_from_table(run, m, span, grid, partial); });
+      const Span span = span_at(start, i);
+      if (plan.access == CpuAccess::corners) {
+        backward_from_corners<T>(p, span, band);
+      } else if constexpr (kHasPixelGrads<Op>) {
+        visit_matrix(p, plan, [&](auto m) HWY_ATTR {
+          backward_from_table(p, run, m, span, grid, band.sums);
+        });
       } else {
-        backward_from_grid<T>(p, span, partial);
+        backward_from_table(p, run, any_matrix(p, plan), span, grid, band.sums);
       }
     }
-  });
+  }
 
-  if (!p.grid_grad) return;
-  if (used < p.grids) std::memset(p.grid_grad, 0, p.grids * size * sizeof(T));
-  constexpr int64_t kPiece = 4096;
-  const int64_t pieces = ceil_div(size, kPiece);
-  parallel_for(threads, used * pieces, [&](int64_t task, int) HWY_ATTR {
-    const int64_t group = task / pieces, begin = task % pieces * kPiece;
-    const int64_t count = min_of(kPiece, size - begin);
-    double* sum = b.partials + group * splits * size + begin;
-    for (int64_t split = 1; split < splits; ++split) {
-      for (int64_t i = 0; i < count; ++i) sum[i] += sum[split * size + i];
-    }
-    T* to = static_cast<T*>(p.grid_grad) + p.grid_of(b.items[b.starts[group]]) * size + begin;
-    for (int64_t i = 0; i < count; ++i) to[i] = convert<T>(static_cast<Computed<T>>(sum[i]));
-  });
+  void store(int64_t group, int64_t first, int64_t count, const double* sums) const {
+    T* to = static_cast<T*>(p.grid_grad) + groups.grid(group) * p.grid_elements() + first;
+    for (int64_t i = 0; i < count; ++i) to[i] = convert<T>(static_cast<Computed<T>>(sums[i]));
+  }
+
+  void sum_in_copies(const Threads& threads) const {
+    const int64_t size = p.grid_elements(), splits = plan.tasks / max_of(groups.count(), 1);
+    parallel_for(threads, groups.count() * splits, [&](int64_t task, int worker) HWY_ATTR {
+      sum(task / splits, task % splits, splits, {buffers.sums + task * size, 0, p.nodes()}, worker);
+    });
+
+    constexpr int64_t kPiece = 4096;
+    const int64_t pieces = ceil_div(size, kPiece);
+    parallel_for(threads, groups.count() * pieces, [&](int64_t task, int) HWY_ATTR {
+      const int64_t group = task / pieces, first = task % pieces * kPiece;
+      const int64_t count = min_of(kPiece, size - first);
+      double* total = buffers.sums + group * splits * size + first;
+      for (int64_t split = 1; split < splits; ++split) {
+        for (int64_t i = 0; i < count; ++i) total[i] += total[split * size + i];
+      }
+      store(group, first, count, total);
+    });
+  }
+
+  void sum_in_bands(const Threads& threads) const {
+    parallel_for(threads, plan.tasks, [&](int64_t task, int worker) HWY_ATTR {
+      double* sums = buffers.sums + task * plan.band_nodes * p.channels;
+      for (int64_t group = task; group < groups.count(); group += plan.tasks) {
+        for (int first = 0; first < p.nodes(); first += plan.band_nodes) {
+          const Band band{sums, first, min_of(plan.band_nodes, p.nodes() - first)};
+          sum(group, 0, 1, band, worker);
+          store(group, first * p.channels, band.nodes * p.channels, sums);
+        }
+      }
+    });
+  }
+};
+
+template <class Op>
+void backward(const Op& p, void* scratch, const Threads& threads) {
+  if (p.validate) check(p.grid_index, p.bank_rule(), threads);
+  const CpuSumPlan plan = plan_on_cpu(p);
+  Arena arena(scratch);
+  const CpuSumBuffers buffers(arena, p, plan);
+  visit_float(p.dtype, [&]<class T>(T) { Backward<T, Op>{p, plan, buffers}.run(threads); });
 }
 
 }  // namespace
 
-void backward(const Call& call, const Threads& threads) {
-  const Problem p(call);
-  if (p.validate) check(p.grid_index, p.bank_rule(), threads);
-  Arena arena(call.scratch);
-  const CpuBuffers buffers(arena, p);
-  visit_float(p.dtype, [&](auto tag) { run_backward<decltype(tag)>(p, buffers, threads); });
+void run(const Splat& p, void* scratch, const Threads& threads) { backward(p, scratch, threads); }
+
+void run(const SliceGrad& p, void* scratch, const Threads& threads) {
+  backward(p, scratch, threads);
 }
 
 }  // namespace fastops::bilateral::FASTOPS_TARGET

@@ -8,12 +8,11 @@ namespace fastops::bilateral::FASTOPS_TARGET {
 namespace {
 
 template <class T, class Matrix>
-void slice_from_table(Run<T>& run, const Matrix m, const Span& span, int64_t grid) {
+void slice_from_table(const Slice& p, Run<T>& run, const Matrix m, const Span& span, int64_t grid) {
   using A = Computed<T>;
   const typename Cell<A>::D d;
-  const Problem& p = run.p;
   run.locate(span);
-  run.blend(m, grid);
+  run.blend(m, grid_in<T>(p, grid));
   const A* input = run.read(p.input, span, m.inputs, run.input_buffer);
   const A* table = run.table;
   A* output = run.output_buffer;
@@ -33,27 +32,27 @@ void slice_from_table(Run<T>& run, const Matrix m, const Span& span, int64_t gri
 }
 
 template <class T>
-void slice_from_grid(const Problem& p, const Span& span) {
+void slice_from_corners(const Slice& p, const Span& span) {
   for (int64_t pixel = span.first_pixel; pixel < span.first_pixel + span.count; ++pixel) {
-    const Located<T> located(p, pixel);
+    const CornerSampler<T> sampler({p, pixel}, p.grid);
     for (int unit = 0; unit < output_units(p); ++unit) {
-      write_output(p, located, pixel_in<T>(p.input, pixel, p.inputs), output_of<T>(p, pixel), unit);
+      write_output(p, sampler, pixel_in<T>(p.input, pixel, p.inputs), output_of<T>(p, pixel), unit);
     }
   }
 }
 
 template <class T>
-void slice(const Problem& p, const CpuBuffers& b, const Threads& threads) {
-  const int64_t runs = p.batch * b.runs_per_item;
-  parallel_for(threads, b.tasks, [&](int64_t task, int worker) HWY_ATTR {
-    Run<T> run(p, b, worker);
-    for (int64_t i = share(runs, task, b.tasks); i < share(runs, task + 1, b.tasks); ++i) {
-      const Span span(p, b, i / b.runs_per_item, i % b.runs_per_item);
+void slice(const Slice& p, const CpuPlan& plan, const CpuBuffers& buffers, const Threads& threads) {
+  const int64_t runs = p.batch * plan.runs_per_item;
+  parallel_for(threads, plan.tasks, [&](int64_t task, int worker) HWY_ATTR {
+    Run<T> run(p, plan, buffers, worker);
+    for (int64_t i = share(runs, task, plan.tasks); i < share(runs, task + 1, plan.tasks); ++i) {
+      const Span span(p, plan, i / plan.runs_per_item, i % plan.runs_per_item);
       const int64_t grid = p.grid_of(span.item);
-      if (b.use_table && grid >= 0) {
-        visit_matrix(p, b, [&](auto m) HWY_ATTR { slice_from_table(run, m, span, grid); });
+      if (plan.access == CpuAccess::corners || grid < 0) {
+        slice_from_corners<T>(p, span);
       } else {
-        slice_from_grid<T>(p, span);
+        visit_matrix(p, plan, [&](auto m) HWY_ATTR { slice_from_table(p, run, m, span, grid); });
       }
     }
   });
@@ -61,13 +60,13 @@ void slice(const Problem& p, const CpuBuffers& b, const Threads& threads) {
 
 }  // namespace
 
-void forward(const Call& call, const Threads& threads) {
-  const Problem p(call);
+void run(const Slice& p, void* scratch, const Threads& threads) {
   if (p.validate) check(p.grid_index, p.bank_rule(), threads);
-  if (!p.output) return;
-  Arena arena(call.scratch);
-  const CpuBuffers buffers(arena, p);
-  visit_float(p.dtype, [&](auto tag) { slice<decltype(tag)>(p, buffers, threads); });
+  if (p.pixels == 0 || p.outputs == 0) return;
+  const CpuPlan plan = plan_on_cpu(p);
+  Arena arena(scratch);
+  const CpuBuffers buffers(arena, p, plan);
+  visit_float(p.dtype, [&]<class T>(T) { slice<T>(p, plan, buffers, threads); });
 }
 
 }  // namespace fastops::bilateral::FASTOPS_TARGET

@@ -1,4 +1,5 @@
-// How the CPU kernels cut up a problem, and the scratch that they need.
+// How the CPU kernels cut up a call, and the scratch that they need. Plans depend on shapes alone,
+// so results repeat on any number of threads.
 #pragma once
 
 #include "bilateral/problem.h"
@@ -7,42 +8,59 @@
 
 namespace fastops::bilateral {
 
-// Pixels of one image row that share a table. Their float sums stay short, and so accurate.
+// The most pixels of one image row that share a table. Their float sums stay short, and so
+// accurate.
 inline constexpr int kRun = 512;
 
-struct CpuBuffers {
-  // The table holds each matrix by columns, so a product needs no sum across lanes. A plain slice
-  // is a matrix of one column.
-  int table_columns, padded_outputs;
-  int64_t table_elements;
-  bool use_table;
+// How a pixel reaches its nodes.
+enum class CpuAccess {
+  rgb_table,  // as `table`, with loops of a fixed length; wins wherever it is possible
+  table,      // through a table; wins on a lattice with at most 16 of the table's nodes a pixel
+  corners,    // all eight in the grid itself; serves every call
+};
 
+// Where a grid's gradient is summed, in float64.
+enum class CpuSums {
+  copies,  // each task has a grid of its own, and those are added in order; wins where they fit
+  bands,   // each task reuses one buffer for grid after grid, or for bands of their nodes
+};
+
+// A table holds each matrix by columns, so a product needs no sum across lanes. A plain slice is a
+// matrix of one column.
+struct TableShape {
+  int columns, padded_outputs;
+  int64_t elements;
+  int64_t worker_elements;  // a table, its gradient, and the converted runs
+};
+
+struct CpuPlan {
+  CpuAccess access;
+  TableShape table;
+  int run_pixels;
   int64_t runs_per_line, runs_per_item;
-  int64_t tasks;            // backward, each sums a grid of its own in `partials`
-  int64_t worker_elements;  // two tables and the converted runs
+  int64_t tasks;
+};
+
+struct CpuSumPlan : CpuPlan {
+  CpuSums sums;
+  int band_nodes;  // of a task's buffer; with `copies`, the whole grid
+};
+
+CpuPlan plan_on_cpu(const Slice& p);
+CpuSumPlan plan_on_cpu(const Splat& p);
+
+struct CpuBuffers {
   char* workers;
-  double* partials;
-  int64_t *items,
-      *starts;  // the batch in the order of its grids, and where each grid's part starts
 
-  CpuBuffers(Arena& arena, const Problem& p)
-      : table_columns(p.apply ? p.columns : 1), padded_outputs(round_up(p.outputs, 4)) {
-    const int64_t nodes = min_of(p.nodes_under(kRun), p.x.nodes + 1);
-    table_elements = nodes * (p.z.nodes + 1) * table_columns * padded_outputs;
-    use_table = p.rows_share_nodes() && table_elements <= 1 << 20 && p.outputs + p.inputs <= 1024;
-    runs_per_line = ceil_div(p.width, kRun), runs_per_item = runs_per_line * p.height;
+  CpuBuffers(Arena& arena, const Sampling& p, const CpuPlan& plan);
+};
 
-    const int64_t used_grids = min_of(p.grids, p.batch);
-    const int64_t worth = p.pixels / max_of(4096, p.nodes());
-    tasks = p.is_backward ? max_of(clamp(worth, 1, 32), used_grids) : clamp(p.pixels >> 12, 1, 256);
+struct CpuSumBuffers : CpuBuffers {
+  double* sums;
+  // With a bank: the batch in the order of its grids, and where each grid's items start.
+  int64_t *items, *starts;
 
-    const int64_t run_elements = (kRun + 4) * (1 + 2 * int64_t{p.inputs} + padded_outputs);
-    worker_elements = use_table ? round_up(2 * table_elements + run_elements, 16) : 0;
-    workers = arena.take<char>(workers_for(tasks) * worker_elements * computed_size_of(p.dtype));
-    partials = arena.take<double>(p.is_backward ? times(tasks, p.grid_elements()) : 0);
-    items = arena.take<int64_t>(p.is_backward ? p.batch : 0);
-    starts = arena.take<int64_t>(p.is_backward ? used_grids + 1 : 0);
-  }
+  CpuSumBuffers(Arena& arena, const Splat& p, const CpuSumPlan& plan);
 };
 
 }  // namespace fastops::bilateral

@@ -18,19 +18,25 @@ struct RgbMatrix {
   static constexpr int columns = 4, inputs = 3, outputs = 3, padded_outputs = 4;
 };
 
-template <class Body>
-void visit_matrix(const Problem& p, const CpuBuffers& b, Body body) {
-  if (p.rgb()) return body(RgbMatrix{});
-  body(AnyMatrix{b.table_columns, p.inputs, p.outputs, b.padded_outputs});
+inline AnyMatrix any_matrix(const Sampling& p, const CpuPlan& plan) {
+  return {plan.table.columns, p.inputs, p.outputs, plan.table.padded_outputs};
 }
 
+template <class Body>
+void visit_matrix(const Sampling& p, const CpuPlan& plan, Body body) {
+  plan.access == CpuAccess::rgb_table ? body(RgbMatrix{}) : body(any_matrix(p, plan));
+}
+
+// The pixels of one run.
 struct Span {
   int64_t item, first_pixel;
   int line, column, count;
 
-  Span(const Problem& p, const CpuBuffers& b, int64_t item, int64_t run)
-      : item(item), line(run / b.runs_per_line), column(run % b.runs_per_line * kRun) {
-    count = min_of(kRun, p.width - column);
+  Span(const Sampling& p, const CpuPlan& plan, int64_t item, int64_t run)
+      : item(item),
+        line(run / plan.runs_per_line),
+        column(run % plan.runs_per_line * plan.run_pixels) {
+    count = min_of(plan.run_pixels, p.width - column);
     first_pixel = (item * p.height + line) * p.width + column;
   }
 };
@@ -40,8 +46,7 @@ struct Span {
 template <class T>
 struct Run {
   using A = Computed<T>;
-  const Problem& p;
-  const CpuBuffers& b;
+  const Sampling& p;
   const int z_stride, x_stride;
   A *table, *table_grad, *guide_buffer, *input_buffer, *input_grad_buffer, *output_buffer;
 
@@ -50,14 +55,13 @@ struct Run {
   int offset[kRun];
   A mix_x[kRun], mix_z[kRun], slope_z[kRun];
 
-  Run(const Problem& p, const CpuBuffers& b, int worker)
+  Run(const Sampling& p, const CpuPlan& plan, const CpuBuffers& buffers, int worker)
       : p(p),
-        b(b),
-        z_stride(b.table_columns * b.padded_outputs),
+        z_stride(plan.table.columns * plan.table.padded_outputs),
         x_stride(z_stride * (p.z.nodes + 1)) {
-    table = reinterpret_cast<A*>(b.workers) + worker * b.worker_elements;
-    table_grad = table + b.table_elements;
-    guide_buffer = table_grad + b.table_elements;
+    table = reinterpret_cast<A*>(buffers.workers) + worker * plan.table.worker_elements;
+    table_grad = table + plan.table.elements;
+    guide_buffer = table_grad + plan.table.elements;
     input_buffer = guide_buffer + kRun + 4;
     input_grad_buffer = input_buffer + (kRun + 4) * p.inputs;
     output_buffer = input_grad_buffer + (kRun + 4) * p.inputs;
@@ -105,9 +109,8 @@ struct Run {
   int grid_row(int node) const { return node * p.x.nodes * p.z.nodes * p.channels; }
 
   template <class Matrix>
-  void blend(Matrix m, int64_t grid) {
-    const T* whole = static_cast<const T*>(p.grid) + grid * p.grid_elements();
-    const T *lower = whole + grid_row(y.low), *upper = whole + grid_row(y.high);
+  void blend(Matrix m, const T* grid) {
+    const T *lower = grid + grid_row(y.low), *upper = grid + grid_row(y.high);
     const Tent<A> down = y;
     A* HWY_RESTRICT to = table;
     std::fill_n(to, nodes * x_stride, A(0));

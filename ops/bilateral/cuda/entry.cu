@@ -1,31 +1,25 @@
-#include "bilateral/cuda/plan.h"
+#include "bilateral/cuda/kernels.h"
 #include "bilateral/ops.h"
 #include "core/cuda/check.cuh"
 
 namespace fastops::bilateral {
-namespace {
 
-CudaBuffers checked_buffers(const Call& call, const Problem& p, Stream stream) {
-  Arena arena(call.scratch);
-  const CudaBuffers buffers(arena, p);
+void run_on_cuda(const Slice& p, void*, Stream stream) {
   if (p.validate) check(p.grid_index, p.bank_rule(), stream);
-  return buffers;
+  if (p.pixels > 0 && p.outputs > 0) write_outputs(p, stream);
 }
 
-}  // namespace
-
-void forward_cuda(const Call& call, Stream stream) {
-  const Problem p(call);
-  checked_buffers(call, p, stream);
-  if (p.output) run_pixels(p, stream);
+void run_on_cuda(const Splat& p, void* scratch, Stream stream) {
+  if (p.grids == 0 || p.channels == 0) return;
+  const CudaSumPlan plan = plan_sums_on_gpu(p);
+  (plan.sorts() ? splat_sorted : splat_tiles)(p, plan, Arena(scratch), stream);
 }
 
 // Two passes: the grid's sums fill a thread's registers, and the other gradients need many threads.
-void backward_cuda(const Call& call, Stream stream) {
-  const Problem p(call);
-  const CudaBuffers buffers = checked_buffers(call, p, stream);
-  if (p.guide_grad) run_pixels(p, stream);
-  if (p.grid_grad) (buffers.tiled ? splat_tiles : splat_sorted)(p, buffers, stream);
+void run_on_cuda(const SliceGrad& p, void* scratch, Stream stream) {
+  if (p.validate) check(p.grid_index, p.bank_rule(), stream);
+  if (p.pixels > 0) write_pixel_gradients(p, stream);
+  run_on_cuda(static_cast<const Splat&>(p), scratch, stream);
 }
 
 }  // namespace fastops::bilateral

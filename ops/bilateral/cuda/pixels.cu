@@ -1,15 +1,17 @@
 // Everything that is computed pixel by pixel: the output, and every gradient but the grid's.
 #include <cuda_pipeline_primitives.h>
 
-#include "bilateral/cuda/plan.h"
+#include "bilateral/cuda/kernels.h"
 #include "bilateral/cuda/table.cuh"
 
 namespace fastops::bilateral {
 namespace {
 
-constexpr int kPerThread = 4;
-// Leaves room for several blocks on a multiprocessor, so that some load while others compute.
-constexpr int kSharedBudget = 40 << 10;
+constexpr int kPerThread = kRunPixels / kBlock;
+static_assert(kPerThread == 4, "a thread's pixels are a quad");
+
+template <class Op>
+constexpr bool kIsBackward = std::is_same_v<Op, SliceGrad>;
 
 // Quad `index` of a run that has `size` elements.
 template <class T>
@@ -26,10 +28,11 @@ __device__ __forceinline__ Raw<T, 4> run_quad(const T* run, int index, int size,
 // RGB to RGB with an offset. A thread takes four neighbouring pixels, which are three vector loads,
 // and issues them before the blend hides their latency. A warp transposes its results in shared
 // memory, so that stores fill whole sectors.
-template <class T, bool kBackward>
+template <class T, class Op>
 __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
-    rgb_kernel(const __grid_constant__ Problem p, const __grid_constant__ RunShape shape) {
+    rgb_kernel(const __grid_constant__ Op p, const __grid_constant__ RunShape shape) {
   using A = Computed<T>;
+  constexpr bool kBackward = kIsBackward<Op>;
   const Run<T> run(p, shape);
   const int t = threadIdx.x, size = 3 * run.count;
   const bool full = run.count == shape.pixels;
@@ -38,12 +41,14 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
     raw[0] = run_quad(pixel_in<T>(p.guide, run.first_pixel, 1), t, run.count, whole);
 #pragma unroll
     for (int i = 0; i < (kBackward ? 6 : 3); ++i) {
-      const T* from = pixel_in<T>(i < 3 ? p.input : p.backprop, run.first_pixel, 3);
+      const void* tensor = p.input;
+      if constexpr (kIsBackward<Op>) tensor = i < 3 ? p.input : p.backprop;
+      const T* from = pixel_in<T>(tensor, run.first_pixel, 3);
       raw[1 + i] = run_quad(from, 3 * t + i % 3, size, whole);
     }
   };
   full ? load(true) : load(false);
-  run.blend();
+  run.blend(p.grid);
   __syncthreads();
 
   Quad<A> guide = raw[0].widened(), input[3], backprop[3], result[3], guide_grad;
@@ -80,7 +85,12 @@ __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
 #pragma unroll
   for (int i = 0; i < 3; ++i) staged[3 * t + i] = result[i];
   __syncwarp();
-  T* to = static_cast<T*>(kBackward ? p.input_grad : p.output) + 3 * run.first_pixel;
+  T* to;
+  if constexpr (kBackward) {
+    to = static_cast<T*>(p.input_grad) + 3 * run.first_pixel;
+  } else {
+    to = static_cast<T*>(p.output) + 3 * run.first_pixel;
+  }
 #pragma unroll
   for (int i = 0; i < 3; ++i) {
     const int quad = (t / kWarp * 3 + i) * kWarp + t % kWarp;
@@ -110,23 +120,24 @@ __device__ __forceinline__ const T* stage(const Run<T>& run, const void* tensor,
 
 // Any channel counts. The run's pixels go to shared memory beside the table, and a thread takes one
 // pixel at a time. A plain slice has too much output to stage, so there a thread takes one quad.
-template <class T, bool kBackward>
+template <class T, class Op>
 __global__ void __launch_bounds__(kBlock)
-    table_kernel(const __grid_constant__ Problem p, const __grid_constant__ RunShape shape) {
+    table_kernel(const __grid_constant__ Op p, const __grid_constant__ RunShape shape) {
   const Run<T> run(p, shape);
   T* next = reinterpret_cast<T*>(run.table + shape.table_quads);
   const T* guide = stage(run, p.guide, 1, next);
   const T* input = stage(run, p.input, p.inputs, next);
-  const T* backprop = kBackward ? stage(run, p.backprop, p.outputs, next) : nullptr;
+  [[maybe_unused]] const T* backprop;
+  if constexpr (kIsBackward<Op>) backprop = stage(run, p.backprop, p.outputs, next);
   __pipeline_commit();
-  run.blend();
+  run.blend(p.grid);
   __pipeline_wait_prior(0);
   __syncthreads();
 
   const auto sampler = [&](int i) {
     return run.sampler(i, widen(guide[i]), p.quads(), p.row_quads);
   };
-  if constexpr (kBackward) {
+  if constexpr (kIsBackward<Op>) {
     for (int i = threadIdx.x; i < run.count; i += kBlock) {
       write_pixel_grads(p, sampler(i), input + i * p.inputs, backprop + i * p.outputs,
                         run.first_pixel + i);
@@ -151,46 +162,44 @@ __global__ void __launch_bounds__(kBlock)
 }
 
 // Pixels that share no nodes: a thread reads its eight corners through the caches.
-template <class T, bool kBackward>
-__global__ void __launch_bounds__(kBlock)
-    grid_kernel(const __grid_constant__ Problem p, Divisor<int64_t> by_units) {
-  const int64_t work = thread_index(), pixel = kBackward ? work : by_units.quotient(work);
+template <class T, class Op>
+__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 && kIsBackward<Op> ? 2 : 0)
+    corners_kernel(const __grid_constant__ Op p, Divisor<int64_t> by_units) {
+  const int64_t work = thread_index(), pixel = kIsBackward<Op> ? work : by_units.quotient(work);
   if (pixel >= p.pixels) return;
-  const Located<T> located(p, pixel);
+  const CornerSampler<T> sampler({p, pixel}, p.grid);
   const T* input = pixel_in<T>(p.input, pixel, p.inputs);
-  if constexpr (kBackward) {
-    write_pixel_grads(p, located, input, pixel_in<T>(p.backprop, pixel, p.outputs), pixel);
+  if constexpr (kIsBackward<Op>) {
+    write_pixel_grads(p, sampler, input, pixel_in<T>(p.backprop, pixel, p.outputs), pixel);
   } else {
-    write_output(p, located, input, output_of<T>(p, pixel), work - pixel * by_units.value);
+    write_output(p, sampler, input, output_of<T>(p, pixel), work - pixel * by_units.value);
   }
 }
 
-template <class T, bool kBackward>
-void run(const Problem& p, Stream stream) {
-  const bool rgb = p.rgb();
-  const int64_t pixel_bytes =
-      rgb ? 3 * sizeof(Computed<T>)
-          : sizeof(T) * (1 + p.inputs + (kBackward || p.apply ? p.outputs : 0));
-  for (int pixels = kBlock * kPerThread; pixels >= 128 && p.rows_share_nodes(); pixels /= 2) {
-    const RunShape shape(p, pixels);
-    const int64_t shared = shape.table_quads * sizeof(Quad<Computed<T>>) + pixels * pixel_bytes;
-    if (shared > kSharedBudget) continue;
-    launch(rgb ? rgb_kernel<T, kBackward> : table_kernel<T, kBackward>,
-           {ceil_div(p.pixels, pixels), rgb ? pixels / kPerThread : kBlock, int(shared)}, stream, p,
-           shape);
-    return;
-  }
-  const int units = kBackward ? 1 : output_units(p);
-  launch(grid_kernel<T, kBackward>, grid_for(p.pixels * units), stream, p, Divisor<int64_t>(units));
+template <class Op>
+void launch_for_pixels(const Op& p, Stream stream) {
+  const CudaPixelPlan plan = plan_pixels_on_gpu(p, kIsBackward<Op>);
+  const auto runs_of = [&](int threads) {
+    return Grid{ceil_div(p.pixels, plan.run.pixels), threads, plan.shared_bytes};
+  };
+  const int units = kIsBackward<Op> ? 1 : output_units(p);
+  visit_float(p.dtype, [&]<class T>(T) {
+    switch (plan.access) {
+      case CudaAccess::rgb_table:
+        return launch(rgb_kernel<T, Op>, runs_of(plan.run.pixels / kPerThread), stream, p,
+                      plan.run);
+      case CudaAccess::table:
+        return launch(table_kernel<T, Op>, runs_of(kBlock), stream, p, plan.run);
+      case CudaAccess::corners:
+        return launch(corners_kernel<T, Op>, grid_for(p.pixels * units), stream, p,
+                      Divisor<int64_t>(units));
+    }
+  });
 }
 
 }  // namespace
 
-void run_pixels(const Problem& p, Stream stream) {
-  visit_float(p.dtype, [&](auto tag) {
-    using T = decltype(tag);
-    p.is_backward ? run<T, true>(p, stream) : run<T, false>(p, stream);
-  });
-}
+void write_outputs(const Slice& p, Stream stream) { launch_for_pixels(p, stream); }
+void write_pixel_gradients(const SliceGrad& p, Stream stream) { launch_for_pixels(p, stream); }
 
 }  // namespace fastops::bilateral

@@ -1,4 +1,5 @@
-// How the CUDA kernels sum the grid's gradient, and the scratch that they need.
+// How the CUDA kernels cut up a call, and the scratch that they need. Every GPU has the shared
+// memory that these plans ask for, so they depend on shapes alone.
 #pragma once
 
 #include "bilateral/problem.h"
@@ -6,34 +7,62 @@
 
 namespace fastops::bilateral {
 
+// How a pixel reads its nodes, for the output and for every gradient but the grid's.
+enum class CudaAccess {
+  rgb_table,  // as `table`, with four pixels in a thread's registers; wins wherever it is possible
+  table,      // from shared memory; wins on a lattice with at most 16 of the table's nodes a pixel
+  corners,    // all eight through the caches; serves every call
+};
+
+// How a grid's gradient is summed. None uses atomics, so results repeat.
+enum class CudaSums {
+  rgb_tiles,      // as `tiles`, for RGB with an offset
+  quad_tiles,     // as `tiles`, for a plain slice whose channels load as whole quads
+  tiles,          // a warp for each tile of a cell; wins on a lattice where cells fill a warp
+  sorted,         // pixels are sorted by cell, with a warp for each piece of one; serves every call
+  sorted_sparse,  // short pieces get no warp; wins where the sums of all would not fit the scratch
+};
+
+// The most pixels that share a table: those of a block.
+inline constexpr int kRunPixels = 1024;
 // Depths whose sums a thread keeps in registers.
 inline constexpr int kSlab = 8;
 // Sums that a warp leaves for one corner of a tile, or for one piece: 8 nodes of a quad.
 inline constexpr int kSums = 32;
 
+// The table of a block's run of pixels.
+struct RunShape {
+  int pixels;
+  // In quads. Neighbours along x are half the banks apart, since one warp often reads both.
+  int x_stride;
+  int64_t table_quads;
+  Divisor<int> by_width, by_height, by_x_nodes, by_node_quads, by_row_quads, by_units;
+};
+
+struct CudaPixelPlan {
+  CudaAccess access;
+  RunShape run;
+  int shared_bytes;
+};
+
 // Cuts the pixels along x or y into cells (those with the same lower node), and cells into tiles.
-struct Cuts {
+// A node takes its sums from the tiles of the cell before it and of its own:
+//
+//   nodes         0           1           2           3
+//   pixels   |....:...........|...........|...........|....|
+//   cells    |       0        |     1     |     2     | 3  |
+//   tiles    |  0  |  1  | 2  |  3  |  4  |  5  |  6  | 7  | 8 is empty
+//
+// Pixel i is at position (i + 1/2) * nodes / pixels - 1/2, so cell c begins at the least i with
+// 2 * nodes * i >= 2 * pixels * c + pixels - nodes. With aligned corners that is
+// (nodes - 1) * i >= (pixels - 1) * c. Both read `divisor * i >= step * c + start`.
+struct AxisTiles {
   int nodes, pixels;
-  int typical;                            // pixels in a cell; the first has half as many again
+  int cell_pixels;                        // at most; but the first cell has half as many again
   int tile, tiles_per_cell, extra_tiles;  // the extra ones are the first cell's
   Divisor<int> by_cell_tiles;
   int64_t step, start;
   Divisor<int64_t> divisor;
-
-  Cuts(const Axis& axis, int pixels, bool align)
-      : nodes(axis.nodes),
-        pixels(pixels),
-        typical(ceil_div(pixels, max_of(nodes - align, 1))),
-        step(align ? pixels - 1 : 2 * int64_t{pixels}),
-        start(align ? 0 : pixels - nodes),
-        divisor(align ? nodes - 1 : 2 * int64_t{nodes}) {}
-
-  void set_tile(int size) {
-    tile = max_of(size, 1);
-    tiles_per_cell = ceil_div(typical, tile);
-    extra_tiles = max_of(ceil_div(begin(1), tile) - tiles_per_cell, 0);
-    by_cell_tiles = Divisor<int>(tiles_per_cell);
-  }
 
   FASTOPS_INLINE int begin(int cell) const {
     if (cell == 0) return 0;
@@ -57,83 +86,73 @@ struct Cuts {
   }
 };
 
+// Rows of nodes that are summed together, and the rows of tiles that reach them.
+struct TileBand {
+  int first_node, first_tile;
+  Divisor<int> by_nodes, by_tiles;
+};
+
 // For pixels on a lattice: a warp sums one quad and one slab over a tile within one cell.
 struct Tiling {
-  Cuts x, y;
+  AxisTiles x, y;
   int slabs;
-  int lane_bits;  // a warp is 2^lane_bits pixels wide
-  Divisor<int> by_parts, by_rows, by_slabs, by_x_tiles, by_y_tiles, by_x_nodes, by_y_nodes;
+  int lane_bits;   // a warp is 2^lane_bits pixels wide
+  int band_nodes;  // all the rows, unless their sums would not fit the scratch
+  Divisor<int> by_parts, by_rows, by_slabs, by_x_tiles, by_x_nodes;
 
-  explicit Tiling(const Problem& p)
-      : x(p.x, p.width, p.align_corners),
-        y(p.y, p.height, p.align_corners),
-        slabs(ceil_div(p.z.nodes, kSlab)) {
-    lane_bits = 5;
-    while (lane_bits > 3 && 8 * round_up(x.typical, 1 << lane_bits) > 9 * int64_t{x.typical}) {
-      --lane_bits;
-    }
-    x.set_tile(1 << lane_bits);
-    const int tallest = 64 << (5 - lane_bits);
-    y.set_tile(ceil_div(y.typical, max_of(ceil_div(y.typical, tallest), 1)));
-    by_parts = Divisor<int>(p.row_quads), by_rows = Divisor<int>(p.rows),
-    by_slabs = Divisor<int>(slabs);
-    by_x_tiles = Divisor<int>(x.tiles()), by_y_tiles = Divisor<int>(y.tiles());
-    by_x_nodes = Divisor<int>(x.nodes), by_y_nodes = Divisor<int>(y.nodes);
+  TileBand band_from(int node) const {
+    const int nodes = min_of(band_nodes, y.nodes - node), first = y.first_tile(node - 1);
+    return {node, first, Divisor<int>(nodes), Divisor<int>(y.first_tile(node + nodes) - first)};
   }
-
-  // Otherwise tiles are mostly empty, finding a grid's items takes longer than summing them, or
-  // offsets within a tile pass 32 bits.
-  bool suits(const Problem& p) const {
-    return !p.coords && !p.derivative && slabs <= 8 && x.typical >= 4 &&
-           int64_t{x.typical} * y.typical >= 32 * slabs && (!p.grid_index || p.batch <= 256) &&
-           int64_t{y.tile} * p.width <= INT32_MAX / (1 + p.inputs + p.outputs);
-  }
-
-  int64_t warps(const Problem& p) const {
-    return times(times(p.batch, y.tiles()), times(x.tiles(), slabs * p.quads()));
+  int64_t warps_in_row(const Sampling& p) const {
+    return times(times(p.batch, x.tiles()), times(slabs, p.quads()));
   }
 };
 
 // For pixels anywhere: they are sorted by cell, and a warp sums one quad over a piece of a cell.
+// A cell's last piece gets no warp if it is shorter than `shortest()`.
 struct Pieces {
-  static constexpr int kPixels = 1024;
   int64_t cells, pixels;
+  int length_bits, shortest_bits;
+  bool slots_by_position;
 
-  explicit Pieces(const Problem& p) : cells(p.grids * p.nodes()), pixels(p.pixels) {}
-
-  // The slot of a cell's first piece, from where its pixels start. This leaves enough slots for
-  // each cell without a scan.
+  FASTOPS_INLINE int length() const { return 1 << length_bits; }
+  FASTOPS_INLINE int shortest() const { return 1 << shortest_bits; }
+  FASTOPS_INLINE int64_t count_in(int64_t cell_pixels) const {
+    return (cell_pixels + length() - shortest()) >> length_bits;
+  }
+  // The slot for the sums of a cell's first piece, from where its pixels start. Either form leaves
+  // enough slots for each cell without a scan: n pieces span at least n * shortest() pixels, and
+  // more than (n - 1) * length().
   FASTOPS_INLINE int64_t first_slot(int64_t cell, int64_t start) const {
-    return pixels <= cells ? start : cell + start / kPixels;
+    return slots_by_position ? start >> shortest_bits : cell + (start >> length_bits);
   }
   FASTOPS_INLINE int64_t slots() const { return first_slot(cells, pixels); }
 };
 
-struct CudaBuffers {
+struct CudaSumPlan {
+  CudaSums sums;
   Tiling tiling;
   Pieces pieces;
-  bool tiled, sorted;
+
+  bool sorts() const { return sums == CudaSums::sorted || sums == CudaSums::sorted_sparse; }
+};
+
+CudaPixelPlan plan_pixels_on_gpu(const Sampling& p, bool backward);
+CudaSumPlan plan_sums_on_gpu(const Splat& p);
+
+struct TileBuffers {
+  char* sums;
+
+  TileBuffers(Arena& arena, const Splat& p, const Tiling& tiling);
+};
+
+struct SortBuffers {
   Sorter sorter;
   uint32_t *keys, *order, *starts;
   char* sums;
 
-  CudaBuffers(Arena& arena, const Problem& p)
-      : tiling(p),
-        pieces(p),
-        tiled(p.is_backward && tiling.suits(p)),
-        sorted(p.is_backward && !tiled),
-        sorter(arena, sorted ? p.pixels : 0),
-        keys(arena.take<uint32_t>(sorter.count)),
-        order(arena.take<uint32_t>(sorter.count)),
-        starts(arena.take<uint32_t>(sorted ? pieces.cells + 1 : 0)) {
-    const int64_t groups = tiled ? 4 * tiling.warps(p) : sorted ? pieces.slots() * p.quads() : 0;
-    sums = arena.take<char>(times(groups, kSums * computed_size_of(p.dtype)));
-  }
+  SortBuffers(Arena& arena, const Splat& p, const Pieces& pieces);
 };
-
-// Forward, the output; backward, every gradient but the grid's.
-void run_pixels(const Problem& p, Stream stream);
-void splat_tiles(const Problem& p, const CudaBuffers& buffers, Stream stream);
-void splat_sorted(const Problem& p, const CudaBuffers& buffers, Stream stream);
 
 }  // namespace fastops::bilateral

@@ -34,7 +34,7 @@ struct Pixel {
   T guide, factor, lanes[4];
   Raw<T, 4> quad;
 
-  __device__ __forceinline__ Quad<A> values(const Problem& p, int part) const {
+  __device__ __forceinline__ Quad<A> values(const Splat& p, int part) const {
     const A z = widen(guide);
     const bool apply = kSource != Source::whole_quads && p.apply;
     const A scale = z != z ? z : kSource == Source::rgb || apply ? widen(factor) : 1;
@@ -59,7 +59,7 @@ struct Column {
   const T *guides, *factors, *quads;
   int factor_stride, quad_stride, stored;
 
-  __device__ __forceinline__ Column(const Problem& p, int64_t pixel, int row, int part)
+  __device__ __forceinline__ Column(const Splat& p, int64_t pixel, int row, int part)
       : guides(pixel_in<T>(p.guide, pixel, 1)),
         factors(pixel_in<T>(p.backprop, pixel, p.outputs) + row),
         factor_stride(kSource == Source::rgb ? 3 : p.outputs),
@@ -94,8 +94,8 @@ struct Column {
 // depth that the warp's batch touches, most with weight 0: that costs less than shared memory.
 template <class T, Source kSource>
 __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
-    sum_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling, int warps,
-              Computed<T>* sums) {
+    sum_tiles(const __grid_constant__ Splat p, const __grid_constant__ Tiling tiling,
+              const __grid_constant__ TileBand band, int warps, Computed<T>* sums) {
   using A = Computed<T>;
   __shared__ Transposer<A> transposers[kSumWarps];
   const int lane = threadIdx.x % kWarp, warp = thread_index() / kWarp;
@@ -103,8 +103,8 @@ __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
   int item = warp;
   const int part = take_digit(item, tiling.by_parts), row = take_digit(item, tiling.by_rows);
   const int slab = take_digit(item, tiling.by_slabs);
-  const Cuts::Span across = tiling.x.span(take_digit(item, tiling.by_x_tiles));
-  const Cuts::Span down = tiling.y.span(take_digit(item, tiling.by_y_tiles));
+  const AxisTiles::Span across = tiling.x.span(take_digit(item, tiling.by_x_tiles));
+  const AxisTiles::Span down = tiling.y.span(band.first_tile + take_digit(item, band.by_tiles));
   A* to = sums + int64_t{warp} * 4 * kSums + lane;
   if (across.begin >= across.end || down.begin >= down.end) {
     for (int corner = 0; corner < 4; ++corner) to[corner * kSums] = 0;
@@ -174,26 +174,34 @@ __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
 
 // A block adds up one slab and quad of one node column, from the tiles of the four cells around it.
 // Its warps share out the rows of tiles, and a lane has one depth and channel.
+//
+// The sums are [item][tile in y][tile in x][slab][quad][corner][kSums], and a corner is
+// 2 * (upper in y) + (upper in x). A node is the upper one for the cells before it, so it takes
+//
+//      corner 3 | corner 2
+//     ---------node--------     from the tiles of each cell.
+//      corner 1 | corner 0
 template <class T>
-__global__ void add_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling,
-                          const Computed<T>* sums) {
+__global__ void add_tiles(const __grid_constant__ Splat p, const __grid_constant__ Tiling tiling,
+                          const __grid_constant__ TileBand band, const Computed<T>* sums) {
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
   int grid = blockIdx.x;
   const int part = take_digit(grid, tiling.by_parts), row = take_digit(grid, tiling.by_rows);
   const int slab = take_digit(grid, tiling.by_slabs), quad = row * p.row_quads + part;
-  const int node_x = take_digit(grid, tiling.by_x_nodes),
-            node_y = take_digit(grid, tiling.by_y_nodes);
+  const int node_x = take_digit(grid, tiling.by_x_nodes);
+  const int node_y = band.first_node + take_digit(grid, band.by_nodes);
   const int64_t stride = tiling.slabs * p.quads() * 4 * kSums;
-  const Cuts &x = tiling.x, &y = tiling.y;
+  const AxisTiles &x = tiling.x, &y = tiling.y;
   sums += (slab * p.quads() + quad) * 4 * kSums + lane;
 
   double total = 0;
-  const int64_t end = p.grid_index ? p.batch : grid + 1;
-  for (int64_t item = p.grid_index ? 0 : grid; item < end; ++item) {
+  const int64_t end = p.has_bank ? p.batch : grid + 1;
+  for (int64_t item = p.has_bank ? 0 : grid; item < end; ++item) {
     if (p.grid_of(item) != grid) continue;
     for (int ty = y.first_tile(node_y - 1) + warp; ty < y.first_tile(node_y + 1); ty += warps) {
-      const Computed<T>* line = sums + (item * y.tiles() + ty) * x.tiles() * stride +
-                                (ty < y.first_tile(node_y)) * 2 * kSums;
+      const Computed<T>* line =
+          sums + (item * band.by_tiles.value + ty - band.first_tile) * x.tiles() * stride +
+          (ty < y.first_tile(node_y)) * 2 * kSums;
 #pragma unroll 8
       for (int tx = x.first_tile(node_x - 1); tx < x.first_tile(node_x + 1); ++tx) {
         total += line[tx * stride + (tx < x.first_tile(node_x)) * kSums];
@@ -213,25 +221,29 @@ __global__ void add_tiles(const __grid_constant__ Problem p, const __grid_consta
 
 }  // namespace
 
-void splat_tiles(const Problem& p, const CudaBuffers& buffers, Stream stream) {
-  const Tiling& tiling = buffers.tiling;
-  const int64_t warps = tiling.warps(p);
-  require(warps <= INT32_MAX - kSumWarps,
-          "the image has too many tiles for one GPU launch; split the batch");
+void splat_tiles(const Splat& p, const CudaSumPlan& plan, Arena arena, Stream stream) {
+  const Tiling& tiling = plan.tiling;
+  const TileBuffers buffers(arena, p, tiling);
   // The quads of a tile read the same pixels, so they belong in one block.
   const int block_warps = p.quads() % 3 == 0 ? 3 : kSumWarps;
   const int adders = min_of(2 * tiling.y.tiles_per_cell - 1, 16) * kWarp;
   visit_float(p.dtype, [&]<class T>(T) {
     auto* sums = reinterpret_cast<Computed<T>*>(buffers.sums);
-    const auto kernel = p.rgb()                          ? sum_tiles<T, Source::rgb>
-                        : !p.apply && p.columns % 4 == 0 ? sum_tiles<T, Source::whole_quads>
-                                                         : sum_tiles<T, Source::any>;
-    launch(kernel, {ceil_div(warps, block_warps), block_warps * kWarp}, stream, p, tiling, warps,
-           sums);
-    launch(add_tiles<T>,
-           {p.grids * p.y.nodes * p.x.nodes * tiling.slabs * p.quads(), adders,
-            adders * int{sizeof(double)}},
-           stream, p, tiling, sums);
+    const auto kernel = plan.sums == CudaSums::rgb_tiles    ? sum_tiles<T, Source::rgb>
+                        : plan.sums == CudaSums::quad_tiles ? sum_tiles<T, Source::whole_quads>
+                                                            : sum_tiles<T, Source::any>;
+    for (int node = 0; node < p.y.nodes; node += tiling.band_nodes) {
+      const TileBand band = tiling.band_from(node);
+      const int64_t warps = tiling.warps_in_row(p) * band.by_tiles.value;
+      require(warps <= INT32_MAX - kSumWarps,
+              "the image has too many tiles for one GPU launch; split the batch");
+      launch(kernel, {ceil_div(warps, block_warps), block_warps * kWarp}, stream, p, tiling, band,
+             warps, sums);
+      launch(add_tiles<T>,
+             {p.grids * band.by_nodes.value * p.x.nodes * tiling.slabs * p.quads(), adders,
+              adders * int{sizeof(double)}},
+             stream, p, tiling, band, sums);
+    }
   });
 }
 

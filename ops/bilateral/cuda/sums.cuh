@@ -1,7 +1,7 @@
 // What the two ways of summing the grid's gradient share.
 #pragma once
 
-#include "bilateral/cuda/plan.h"
+#include "bilateral/cuda/kernels.h"
 #include "bilateral/sample.h"
 #include "core/cuda/launch.cuh"
 
@@ -30,7 +30,7 @@ struct Transposer {
 
 // Stores one entry of a node's matrix, unless that is padding.
 template <class T>
-__device__ __forceinline__ void store_sum(const Problem& p, int64_t node, int row, int column,
+__device__ __forceinline__ void store_sum(const Splat& p, int64_t node, int row, int column,
                                           double sum) {
   if (column >= p.columns) return;
   static_cast<T*>(p.grid_grad)[node * p.channels + row * p.columns + column] =

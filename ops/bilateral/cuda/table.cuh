@@ -2,29 +2,11 @@
 // of them. Runs ignore the ends of rows and images, so they are aligned whatever the width.
 #pragma once
 
+#include "bilateral/cuda/plan.h"
 #include "bilateral/sample.h"
 #include "core/cuda/launch.cuh"
 
 namespace fastops::bilateral {
-
-struct RunShape {
-  int pixels;
-  // In quads. Neighbours along x are half the banks apart, since one warp often reads both.
-  int x_stride;
-  int64_t table_quads;
-  Divisor<int> by_width, by_height, by_x_nodes, by_node_quads, by_row_quads, by_units;
-
-  RunShape(const Problem& p, int pixels)
-      : pixels(pixels),
-        x_stride(round_up(p.z.nodes * p.quads() + 4, 8) - 4),
-        table_quads(p.nodes_under(pixels) * x_stride),
-        by_width(p.width),
-        by_height(p.height),
-        by_x_nodes(p.x.nodes),
-        by_node_quads(p.z.nodes * p.quads()),
-        by_row_quads(p.row_quads),
-        by_units(output_units(p)) {}
-};
 
 // Reads the four corners that remain after the blend in y.
 template <class A>
@@ -59,13 +41,13 @@ struct TableSampler {
 template <class T>
 struct Run {
   using A = Computed<T>;
-  const Problem& p;
+  const Sampling& p;
   const RunShape& shape;
   Quad<A>* table;
   int64_t first_pixel, first_line;
   int count, first_column, first_node;
 
-  __device__ __forceinline__ Run(const Problem& p, const RunShape& shape)
+  __device__ __forceinline__ Run(const Sampling& p, const RunShape& shape)
       : p(p), shape(shape), table(shared_memory<Quad<A>>()) {
     first_pixel = int64_t{blockIdx.x} * shape.pixels;
     count = min_of(p.pixels - first_pixel, shape.pixels);
@@ -82,7 +64,7 @@ struct Run {
   }
 
   // The block must synchronise before it samples.
-  __device__ __forceinline__ void blend() const {
+  __device__ __forceinline__ void blend(const void* bank) const {
     int line_node;
     const int last_node = across(count - 1, line_node).high;
     const int node_quads = p.z.nodes * p.quads(), grid_row = p.x.nodes * p.z.nodes * p.channels;
@@ -99,7 +81,7 @@ struct Run {
       const int64_t grid = p.grid_of(first_item + item);
       Quad<A> blended{A(NAN), A(NAN), A(NAN), A(NAN)};
       if (grid >= 0) {
-        const T* from = static_cast<const T*>(p.grid) + grid * p.grid_elements() + row * p.columns;
+        const T* from = static_cast<const T*>(bank) + grid * p.grid_elements() + row * p.columns;
         const Quad<A> lower = column_quad(p, from + y.low * grid_row, part);
         const Quad<A> upper = column_quad(p, from + y.high * grid_row, part);
 #pragma unroll

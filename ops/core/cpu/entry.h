@@ -1,0 +1,21 @@
+// Runs an op's struct on the best compilation of its CPU kernel.
+#pragma once
+
+#include "core/cpu/target.h"
+
+// Declares `run` for Op in the namespace of each target, and defines `run_on_cpu` to call it.
+#define FASTOPS_RUN_ON_CPU(Op)                                                  \
+  namespace sse2 {                                                              \
+  void run(const Op&, void* scratch, const Threads&);                           \
+  }                                                                             \
+  namespace avx2 {                                                              \
+  void run(const Op&, void* scratch, const Threads&);                           \
+  }                                                                             \
+  namespace avx512 {                                                            \
+  void run(const Op&, void* scratch, const Threads&);                           \
+  }                                                                             \
+  inline void run_on_cpu(const Op& op, void* scratch, const Threads& threads) { \
+    using Entry = void (*)(const Op&, void*, const Threads&);                   \
+    constexpr Entry entries[] = {sse2::run, avx2::run, avx512::run};            \
+    entries[static_cast<int>(cpu_target())](op, scratch, threads);              \
+  }
