@@ -3,7 +3,7 @@
 #include <bit>
 #include <bitset>
 #include <cmath>
-#include <vector>
+#include <mutex>
 
 #include "core/error.h"
 
@@ -83,6 +83,18 @@ std::string tabulate(int order, Entry entry) {
 
 int order_of(std::string_view matrix) { return std::lround(std::sqrt(matrix.size())); }
 
+std::vector<uint32_t> pack(int order, std::string_view matrix, bool transpose) {
+  std::vector<uint32_t> words((packed_entries(order) + 31) / 32);
+  for (int i = 0; i < order; ++i) {
+    for (int k = 0; k < order; ++k) {
+      const int entry = (i / 4 * order + k) * 4 + i % 4;
+      const uint32_t minus = matrix[transpose ? k * order + i : i * order + k] == '-';
+      words[entry / 32] |= minus << entry % 32;
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 void check_base(std::string_view given) {
@@ -136,6 +148,21 @@ std::string base_matrix(int order, std::string_view given) {
     const char sign = kWilliamson[row ^ column][(j - i + order) % kCirculant];
     return kBlockSigns[row][column] * (sign == '+' ? 1 : -1);
   });
+}
+
+std::vector<uint32_t> packed_minus_bits(int order, std::string_view given, bool transpose) {
+  if (!given.empty()) return pack(order, given, transpose);
+  // Building a matrix takes longer than a small transform, so each is built once. Never destroyed:
+  // TensorFlow's threads may still use them while the process exits.
+  struct Constant {
+    std::once_flag built;
+    std::vector<uint32_t> words;
+  };
+  static auto* const constants = new Constant[kMaxBuiltIn + 1][2];
+  Constant& constant = constants[order][transpose];
+  std::call_once(constant.built,
+                 [&] { constant.words = pack(order, base_matrix(order, given), transpose); });
+  return constant.words;
 }
 
 }  // namespace fastops::hadamard

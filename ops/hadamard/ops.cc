@@ -30,8 +30,10 @@ Shapes infer(const Call& call) {
   return {{"y", x}};
 }
 
+bool is_empty(const Call& call) { return call.shape("x").elements() == 0; }
+
 int64_t scratch_bytes(const Call& call, Device device) {
-  return call.shape("x").elements() ? bytes_of<Buffers>(Problem(call), device) : 0;
+  return is_empty(call) ? 0 : bytes_of<Buffers>(transform_of(call), device);
 }
 
 }  // namespace
@@ -46,8 +48,13 @@ std::vector<OpDescription> ops() {
                           "base: string = ''"},
            .infer = infer,
            .scratch_bytes = scratch_bytes,
-           .cpu = transform_cpu,
-           .cuda = FASTOPS_CUDA_ENTRY(transform_cuda)}};
+           .cpu =
+               [](const Call& call, const Threads& threads) {
+                 if (!is_empty(call)) run_on_cpu(transform_of(call), call.scratch, threads);
+               },
+           .cuda = FASTOPS_CUDA_ENTRY([](const Call& call, Stream stream) {
+             if (!is_empty(call)) run_on_cuda(transform_of(call), call.scratch, stream);
+           })}};
 }
 
 }  // namespace fastops::hadamard

@@ -1,14 +1,14 @@
 // The fast Hadamard transform.
 #pragma once
 
-#include "core/cpu/target.h"
-#include "core/op.h"
+#include "core/cpu/entry.h"
+#include "hadamard/problem.h"
 
 namespace fastops::hadamard {
 
 std::vector<OpDescription> ops();
 
-FASTOPS_CPU_ENTRY(transform)
-void transform_cuda(const Call& call, Stream stream);
+FASTOPS_RUN_ON_CPU(Transform)
+void run_on_cuda(const Transform& p, void* scratch, Stream stream);
 
 }  // namespace fastops::hadamard

@@ -10,6 +10,7 @@ struct GpuLimits {
   int shared_bytes;  // the most for one block
   int multiprocessors;
   int64_t l2_bytes;
+  int capability;  // 86 for compute capability 8.6
 };
 
 // Those of the GPU that a test imitates, if there is one.

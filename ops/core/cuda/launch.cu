@@ -58,7 +58,9 @@ void check_cuda(cudaError_t status) {
 GpuLimits gpu_limits() {
   GpuLimits limits{device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
                    device_attribute(cudaDevAttrMultiProcessorCount),
-                   device_attribute(cudaDevAttrL2CacheSize)};
+                   device_attribute(cudaDevAttrL2CacheSize),
+                   10 * device_attribute(cudaDevAttrComputeCapabilityMajor) +
+                       device_attribute(cudaDevAttrComputeCapabilityMinor)};
   if (const Steering* test = steering()) {
     if (test->shared_bytes) limits.shared_bytes = min_of(limits.shared_bytes, test->shared_bytes);
     if (test->l2_bytes) limits.l2_bytes = test->l2_bytes;

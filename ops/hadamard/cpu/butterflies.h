@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cpu/simd.h"
+#include "hadamard/plan.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::hadamard::FASTOPS_TARGET {
@@ -35,8 +36,10 @@ struct Butterflies {
   }
 
   // to[i][c] = sum over k of H[i][k] * from[k][c], for `run` columns c.
-  static void multiply(const A* matrix, int order, const A* from, A* to, int run) {
-    if (run >= 2 * kLanes) return multiply_by<2>(D(), matrix, order, from, to, run);
+  static void multiply(CpuProduct product, const A* matrix, int order, const A* from, A* to,
+                       int run) {
+    if (product == CpuProduct::two_vectors)
+      return multiply_by<2>(D(), matrix, order, from, to, run);
     multiply_by<1>(hn::CappedTag<A, 4>(), matrix, order, from, to, run);
   }
 

@@ -1,5 +1,6 @@
 // Moves tiles through the butterflies. A contiguous float tile goes straight from input to output;
 // any other is gathered into a worker's buffer.
+#include "hadamard/base.h"
 #include "hadamard/cpu/butterflies.h"
 #include "hadamard/ops.h"
 #include "hadamard/plan.h"
@@ -38,12 +39,12 @@ void apply_signs(const Pass& pass, const Array& signs, int64_t at, int count, A*
 }
 
 template <class A>
-void run_tile(const Pass& pass, const Tile& tile, const A* matrix, A* buffer) {
+void run_tile(const CpuPlan& plan, const Pass& pass, const Tile& tile, const A* matrix, A* buffer) {
   const int padded = round_up(tile.limit, Butterflies<A>::kBlock);
-  const bool dense = pass.contiguous() && padded == tile.limit;
-  A* spare = buffer + Buffers::kWorkerElements / 2;
+  const bool dense = plan.load == CpuLoad::direct && pass.contiguous() && padded == tile.limit;
+  A* spare = buffer + kWorkerElements / 2;
   A* result = dense ? staging(pass.to, tile.origin, buffer) : buffer;
-  A* work = pass.order ? spare : result;
+  A* work = pass.has_base ? spare : result;
 
   const A* source = work;
   if (dense && !pass.signs_before) {
@@ -58,10 +59,10 @@ void run_tile(const Pass& pass, const Tile& tile, const A* matrix, A* buffer) {
     });
   }
 
-  const int high = pass.column_bits + pass.bits;
+  const int high = pass.run_bits();
   Butterflies<A>::run(source, work, padded, pass.column_bits, high, pass.scale.as<A>());
-  for (int i = 0; pass.order && i < tile.limit; i += pass.order << high) {
-    Butterflies<A>::multiply(matrix, pass.order, work + i, result + i, 1 << high);
+  for (int i = 0; pass.has_base && i < tile.limit; i += pass.order << high) {
+    Butterflies<A>::multiply(plan.product, matrix, pass.order, work + i, result + i, 1 << high);
   }
 
   for_runs(pass, tile, [&](int i, int64_t at, int count) HWY_ATTR {
@@ -71,18 +72,21 @@ void run_tile(const Pass& pass, const Tile& tile, const A* matrix, A* buffer) {
 }
 
 template <class A>
-void run_passes(const Problem& p, const Buffers& buffers, const Threads& threads) {
+void run_passes(const Transform& p, const Buffers& buffers, const Threads& threads) {
   A* matrix = reinterpret_cast<A*>(buffers.matrix);
   if (p.has_base) {
-    A* entry = matrix;
-    for (bool minus : p.base_minus_signs()) *entry++ = minus ? -1 : 1;
+    const std::vector<uint32_t> minus = packed_minus_bits(p.order, p.given_base, p.transpose);
+    for (int i = 0; i < packed_entries(p.order); ++i) {
+      matrix[i] = 1 - 2 * static_cast<int>(minus[i / 32] >> i % 32 & 1);
+    }
   }
-  for (const Pass& pass : plan(p, kLargestTileBits, buffers.between)) {
-    const int64_t tiles = pass.tiles(), tasks = clamp(p.elements >> 16, 1, tiles);
+  const CpuPlan plan = plan_on_cpu(p, buffers.between, Butterflies<A>::kLanes);
+  for (const Pass& pass : plan.passes) {
+    const int64_t tiles = pass.tiles(), tasks = min_of(plan.tasks, tiles);
     parallel_for(threads, tasks, [&](int64_t task, int worker) HWY_ATTR {
-      A* buffer = reinterpret_cast<A*>(buffers.workers) + worker * Buffers::kWorkerElements;
+      A* buffer = reinterpret_cast<A*>(buffers.workers) + worker * kWorkerElements;
       for (int64_t i = share(tiles, task, tasks); i < share(tiles, task + 1, tasks); ++i) {
-        run_tile(pass, Tile(pass, i), matrix, buffer);
+        run_tile(plan, pass, Tile(pass, i), matrix, buffer);
       }
     });
   }
@@ -90,12 +94,10 @@ void run_passes(const Problem& p, const Buffers& buffers, const Threads& threads
 
 }  // namespace
 
-void transform(const Call& call, const Threads& threads) {
-  if (!call.write("y")) return;
-  const Problem p(call);
-  Arena arena(call.scratch);
+void run(const Transform& p, void* scratch, const Threads& threads) {
+  Arena arena(scratch);
   const Buffers buffers(arena, p, Device::cpu);
-  (p.x.dtype == DType::f64 ? run_passes<double> : run_passes<float>)(p, buffers, threads);
+  visit_float(p.x.dtype, [&]<class T>(T) { run_passes<Computed<T>>(p, buffers, threads); });
 }
 
 }  // namespace fastops::hadamard::FASTOPS_TARGET

@@ -10,13 +10,15 @@ namespace fastops::hadamard {
 template <class A>
 struct Product {
   const A* matrix;  // [i / 4][k][i % 4]
+  CudaProduct strategy;
   int order, run_bits, groups;
   Divisor<int> by_pairs, by_octets;
 
-  Product(const Pass& pass, const A* matrix)
+  Product(const Pass& pass, const A* matrix, CudaProduct strategy)
       : matrix(matrix),
+        strategy(strategy),
         order(pass.order),
-        run_bits(pass.column_bits + pass.bits),
+        run_bits(pass.run_bits()),
         groups(pass.tile_size() / (4 * order)),
         by_pairs(ceil_div(groups, 2)),
         by_octets(ceil_div(groups, 8)) {}
@@ -24,7 +26,7 @@ struct Product {
   __device__ __forceinline__ void run(const Pass& pass, const Tile& tile, const A* shared) const {
 #if __CUDA_ARCH__ >= 800
     if constexpr (std::is_same_v<A, float>) {
-      if (order >= 4 && run_bits >= 5) {
+      if (strategy == CudaProduct::tensor_cores) {
         const bool exact = pass.to.dtype == DType::f32;
         if (order <= 16)
           return exact ? on_tensor_cores<3, 1>(pass, tile, shared)
@@ -66,12 +68,25 @@ struct Product {
     }
   }
 
-  // Tensor cores read 11 significant bits of a float, and the matrix is ±1. So an input is split
-  // into kTerms of that size: three are exact, and two are far within the rounding of a 16-bit
-  // output.
+  // TF32 has 11 significant bits. This rounds toward zero, since rounding to nearest would turn the
+  // largest floats into infinity.
+  static __device__ __forceinline__ uint32_t to_tf32(float value) {
+    return __float_as_uint(value) & 0xffffe000;
+  }
+
+  // The matrix is ±1, so only the input need be split into kTerms of TF32: three are exact, and two
+  // are far within the rounding of a 16-bit output.
   //
-  // A warp takes kSlabs times 16 rows of eight groups, as m16n8k4 products: one for each column of
-  // a group. Rows and groups are numbered so that a lane ends with neighbouring rows of two groups.
+  // A warp takes kSlabs times 16 rows of eight groups, as m16n8k4 products D += A B: one for each
+  // column of a group. PTX gives lane 4 * major + minor these entries:
+  //
+  //   A[major][minor], A[major + 8][minor]                 the matrix: output row by input row
+  //   B[minor][major]                                      the tile: input row by group
+  //   D[major or major + 8][2 * minor or 2 * minor + 1]    the sums: output row by group
+  //
+  // Rows and groups may be numbered freely. Let rows `major` and `major + 8` be neighbours, so that
+  // a lane's entries of the matrix are one load. Let group n be the tile's n / 2 + n % 2 * 4, so
+  // that a lane ends with groups `minor` and `minor + 4`, and four lanes store 16 columns in a row.
   template <int kTerms, int kSlabs>
   __device__ __forceinline__ void on_tensor_cores(const Pass& pass, const Tile& tile,
                                                   const float* shared) const {
@@ -93,6 +108,7 @@ struct Product {
 #pragma unroll
         for (int step = 0; step < 4 * kTerms; ++step) {
           const int c = step % 4;
+          const uint32_t term = to_tf32(rest[c]);
 #pragma unroll
           for (int slab = 0; slab < kSlabs; ++slab) {
             float* sums = held + 16 * slab + c;
@@ -100,9 +116,9 @@ struct Product {
                 "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
                 : "+f"(sums[0]), "+f"(sums[4]), "+f"(sums[8]), "+f"(sums[12])
                 : "r"(__float_as_uint(signs[2 * slab])), "r"(__float_as_uint(signs[2 * slab + 1])),
-                  "r"(__float_as_uint(rest[c])));
+                  "r"(term));
           }
-          rest[c] -= __uint_as_float(__float_as_uint(rest[c]) & 0xffffe000);
+          rest[c] -= __uint_as_float(term);
           if (step < 4) rest[c] = fmaxf(rest[c], -0x1p118f);  // an infinity leaves NaN; drop that
         }
       }

@@ -11,8 +11,16 @@ namespace fastops::hadamard {
 inline constexpr int kHeld = 32;
 
 // A position's place in shared memory. Runs of four stay together, and change places within their
-// 32 by a linear function of the higher bits. That spreads over all banks both the eight groups of
-// a warp (bits 7 to 9) and, for the base matrix, four rows of any length from 32 to 1024.
+// 32 (the banks) by a linear function of the position's higher bits b5, b6, ...:
+//
+//   bit 2 ^= b5 ^ b7 ^ b9  ^ b11
+//   bit 3 ^= b6 ^ b8 ^ b10 ^ b12
+//   bit 4 ^= b9
+//
+// The eight groups of a warp's exchange differ in b7, b8 and b9, which those lines map to eight
+// different runs. The base matrix reads four rows of 2^k, for k from 5 to 10. They differ in two
+// neighbouring bits, and any two such flip bits 2 and 3 independently. Being linear,
+// swizzle(a ^ b) = swizzle(a) ^ swizzle(b), so the kernels split off the constant part.
 __device__ __forceinline__ constexpr int swizzle(int position) {
   const int folded = position ^ position >> 4;
   return position ^ ((folded ^ folded >> 2) >> 3 & 0xc) ^ (position >> 5 & 0x10);

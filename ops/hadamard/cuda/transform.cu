@@ -4,8 +4,10 @@
 //
 // Which bits a pass transforms is a run-time mask, so one kernel serves every size up to its tile,
 // with as many rows in a tile as fit.
+#include <algorithm>
 #include <bit>
 
+#include "hadamard/base.h"
 #include "hadamard/cuda/product.cuh"
 #include "hadamard/ops.h"
 
@@ -44,7 +46,11 @@ __device__ __forceinline__ int bit_mask(const Pass& pass) {
   return ((1 << pass.bits) - 1) << pass.column_bits;
 }
 
-// Loads the tile, transforms bits 0 to 9, and leaves it in shared memory.
+// Loads the tile, transforms bits 0 to 9, and leaves it in shared memory. Of a position's bits:
+//
+//                  9 8 7      6 5 4 3 2      1 0
+//   first round    register   lane           register
+//   second round   lane       register       lane
 template <class A>
 __device__ __forceinline__ void transform_in_warps(const Pass& pass, const Tile& tile, A* shared) {
   const int lane = threadIdx.x % kWarp, start = threadIdx.x / kWarp << kWarpTileBits;
@@ -119,17 +125,17 @@ __global__ void expand_signs(const __grid_constant__ SignBits minus, int count, 
 }
 
 template <class A>
-void upload_matrix(const Problem& p, A* matrix, Stream stream) {
-  const std::vector<bool> minus = p.base_minus_signs();
-  for (size_t first = 0; first < minus.size(); first += SignBits::kCount) {
-    const int count = min_of(minus.size() - first, SignBits::kCount);
+void upload_matrix(const Transform& p, A* matrix, Stream stream) {
+  const std::vector<uint32_t> minus = packed_minus_bits(p.order, p.given_base, p.transpose);
+  for (int first = 0; first < packed_entries(p.order); first += SignBits::kCount) {
+    const int count = min_of(packed_entries(p.order) - first, SignBits::kCount);
     SignBits bits{};
-    for (int i = 0; i < count; ++i) bits.words[i / 32] |= uint32_t{minus[first + i]} << i % 32;
+    std::copy_n(minus.begin() + first / 32, ceil_div(count, 32), bits.words);
     launch(expand_signs<A>, grid_for(count), stream, bits, count, matrix + first);
   }
 }
 
-template <class A, int kTileBits = sizeof(A) == 4 ? kLargestTileBits : 13>
+template <class A, int kTileBits = sizeof(A) == 4 ? kLargestTileBits : kLargestDoubleTileBits>
 auto sylvester_kernel_for(int tile_size) {
   if constexpr (kTileBits > kSmallestTileBits) {
     if (tile_size < 1 << kTileBits) return sylvester_kernel_for<A, kTileBits - 1>(tile_size);
@@ -137,16 +143,24 @@ auto sylvester_kernel_for(int tile_size) {
   return sylvester_kernel<A, kTileBits>;
 }
 
+// The GPU's own capability does not tell: it may run PTX that was compiled for an older one.
+bool has_tf32_code() {
+  cudaFuncAttributes kernel;
+  check_cuda(cudaFuncGetAttributes(&kernel, base_kernel<float>));
+  return kernel.ptxVersion >= 80;
+}
+
 template <class A>
-void run_passes(const Problem& p, const Buffers& buffers, Stream stream) {
+void run_passes(const Transform& p, const Buffers& buffers, Stream stream) {
   A* matrix = reinterpret_cast<A*>(buffers.matrix);
   if (p.has_base) upload_matrix(p, matrix, stream);
-  const int shared_bytes = gpu_limits().shared_bytes;
-  for (const Pass& pass : plan(p, cuda_tile_bits(p.x.dtype, shared_bytes), buffers.between)) {
+  const CudaPlan plan =
+      plan_on_gpu(p, buffers.between, gpu_limits(), p.has_base && has_tf32_code());
+  for (const Pass& pass : plan.passes) {
     const int size = round_up(pass.tile_size(), 1 << kWarpTileBits);
     const Grid grid{pass.tiles(), size / kHeld, size * int{sizeof(A)}};
-    if (pass.order) {
-      launch(base_kernel<A>, grid, stream, pass, Product<A>(pass, matrix));
+    if (pass.has_base) {
+      launch(base_kernel<A>, grid, stream, pass, Product<A>(pass, matrix, plan.product));
     } else {
       launch(sylvester_kernel_for<A>(size), grid, stream, pass);
     }
@@ -155,12 +169,10 @@ void run_passes(const Problem& p, const Buffers& buffers, Stream stream) {
 
 }  // namespace
 
-void transform_cuda(const Call& call, Stream stream) {
-  if (!call.write("y")) return;
-  const Problem p(call);
-  Arena arena(call.scratch);
+void run_on_cuda(const Transform& p, void* scratch, Stream stream) {
+  Arena arena(scratch);
   const Buffers buffers(arena, p, Device::cuda);
-  (p.x.dtype == DType::f64 ? run_passes<double> : run_passes<float>)(p, buffers, stream);
+  visit_float(p.x.dtype, [&]<class T>(T) { run_passes<Computed<T>>(p, buffers, stream); });
 }
 
 }  // namespace fastops::hadamard
