@@ -1,5 +1,7 @@
 """Hadamard matrices and transforms in NumPy, straight from their definitions."""
 
+import functools
+
 import numpy as np
 import scipy.linalg
 
@@ -20,6 +22,7 @@ def _jacobsthal(q):
     return character[(np.arange(q) - np.arange(q)[:, None]) % q]
 
 
+@functools.cache
 def construct(order):
     """The base matrix of this order, or None."""
     if order == 1:
@@ -59,3 +62,20 @@ def transform(x, axis=-1, transpose=False, block_size=None, signs=1.0, base=None
         done *= size
     y = y.reshape(x.shape)
     return np.moveaxis(y * signs if transpose else y, -1, axis)
+
+
+def expected(x, signs=None, scale=1.0, normalize=False, **options):
+    """The transform, as the arguments of `assert_within` after the first."""
+    axis = options.get("axis", -1)
+    x = np.asarray(x).astype(np.float64)
+    signs = 1.0 if signs is None else np.asarray(signs).astype(np.float64)
+    n = options.get("block_size") or x.shape[axis]
+    factor = scale / np.sqrt(n) if normalize else scale
+    before, after = (1.0, signs) if options.get("transpose") else (signs, 1.0)
+    terms = np.abs(np.moveaxis(x, axis, -1) * before)
+    sums = np.repeat(terms.reshape(-1, n).sum(1), n).reshape(terms.shape)
+    order = len(base_for(n) if options.get("base") is None else options["base"])
+    # One for each stage, and for a product with the base whose terms have mixed signs.
+    roundings = 16 + np.log2(n) + 2 * np.sqrt(order)
+    magnitude = np.moveaxis(sums * after * factor, -1, axis)
+    return transform(x, signs=signs, **options) * factor, magnitude, roundings

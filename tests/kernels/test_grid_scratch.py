@@ -1,0 +1,86 @@
+"""The scratch of bilateral and Hadamard calls is at most their inputs and outputs, or 64 MB."""
+
+import itertools
+import mmap
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from bench import harness
+from bench.harness import Call
+
+DTYPES = [np.float16, np.float32, np.float64]
+UNTOUCHED = mmap.mmap(-1, 1 << 30)  # plans read no data
+both_devices = pytest.mark.parametrize("for_gpu", [False, True], ids=["cpu", "gpu"])
+
+
+class Need(NamedTuple):
+    scratch: int
+    limit: float
+    strategies: frozenset
+
+
+def need_of(op, shapes, dtype, for_gpu, **attributes):
+    """None if an input is larger than this test's memory."""
+    if max(np.prod(shape) for shape in shapes.values()) * np.dtype(dtype).itemsize > len(UNTOUCHED):
+        return None
+    inputs = {
+        name: np.ndarray(shape, np.int32 if name == "grid_index" else dtype, UNTOUCHED)
+        for name, shape in shapes.items()
+    }
+    plan = harness.plan(Call(op, inputs, attributes), for_gpu)
+    tensors = sum(array.nbytes for array in [*inputs.values(), *plan.outputs.values()])
+    return Need(plan.scratch_bytes, max(tensors, 64e6), plan.strategies)
+
+
+def bilateral_calls(pixels, nodes, inputs, outputs, extra):
+    where = {"guide": pixels} | ({"coords": (*pixels, 2)} if extra == "coords" else {})
+    grids = 3 if extra == "bank" else pixels[0]
+    if grids * np.prod(nodes) * outputs * (1 + (inputs or 0)) > 2**27:
+        return
+    shapes = {"grid": (grids, *nodes, outputs * (1 + (inputs or 0)))} | where
+    shapes |= {"grid_index": pixels[:1]} if extra == "bank" else {}
+    shapes |= {} if inputs is None else {"input": (*pixels, inputs)}
+    op = "FastopsBilateralSlice" + "Apply" * (inputs is not None)
+    yield op, shapes, {}
+    yield f"{op}Grad", shapes | {"backprop": (*pixels, outputs)}, {}
+    if inputs is None and extra != "bank":
+        sizes = dict(zip(["grid_height", "grid_width", "grid_depth"], nodes, strict=True))
+        yield "FastopsBilateralSplat", {"values": (*pixels, outputs)} | where, sizes
+
+
+@both_devices
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_bilateral(for_gpu, dtype):
+    images = [(1, 64, 64), (1, 2160, 3840), (16, 512, 512), (2000, 32, 32), (10**6, 1, 1)]
+    grids = [(2, 2, 2), (16, 16, 8), (16, 16, 64), (270, 480, 16), (1, 2000, 2000)]
+    matrices = [(3, 3), (16, 16), (None, 1), (None, 12)]
+    for pixels, nodes, matrix, extra in itertools.product(
+        images, grids, matrices, ["", "coords", "bank"]
+    ):
+        for op, shapes, attributes in bilateral_calls(pixels, nodes, *matrix, extra):
+            if not (result := need_of(op, shapes, dtype, for_gpu, **attributes)):
+                continue
+            # A GPU's sort alone takes 26 bytes for each pixel and 4 for each node.
+            grids_in_use = shapes.get("grid", pixels)[0]
+            sort = 26 * np.prod(pixels) + 4 * grids_in_use * np.prod(nodes) + 2**21
+            limit = result.limit
+            if any(name.startswith("bilateral.cuda.sorted") for name in result.strategies):
+                limit = max(limit, sort + limit / 16)
+            assert result.scratch <= limit, (op, shapes, attributes)
+
+
+@both_devices
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_hadamard(for_gpu, dtype):
+    sizes = [2, 12, 4096, 11008, 2**15, 2**16, 12 << 14, 2**24]
+    for outer, n, inner, signed in itertools.product(
+        [1, 2, 3, 500, 2**14], sizes, [1, 37, 4096], [False, True]
+    ):
+        shapes = {"x": (outer, n, inner)} | ({"signs": (n,)} if signed else {})
+        if result := need_of("FastopsHadamard", shapes, dtype, for_gpu, axis=1):
+            # 16-bit data waits between passes as float32. If that is one slab, it is as large as
+            # the input and output, and the base and the CPU's tiles come on top.
+            one_slab = outer == 1 and dtype == np.float16
+            assert result.scratch <= result.limit + one_slab * 18e6, shapes
