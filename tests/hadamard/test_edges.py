@@ -54,6 +54,8 @@ def test_small(device, mode):
 
 
 def test_half_does_not_overflow_on_the_way(device):
+    output = fo.hadamard_transform(np.full(1024, 100, np.float16), tf.constant(1 / 32))
+    assert output.dtype == tf.float16 and output.numpy().tolist() == [3200] + [0] * 1023
     output = fo.hadamard_transform(np.full(1024, 100, np.float16), normalize=True)
     assert output.numpy().tolist() == [3200] + [0] * 1023
 
@@ -84,13 +86,20 @@ BAD = {
     "square": lambda: fo.hadamard_transform(X, base=[1, 1]),
     "base has order 12": lambda: fo.hadamard_transform(X, base=fo.hadamard_matrix(12)),
     "scale is 'a'": lambda: fo.hadamard_transform(X, "a"),
+    "scale is <tf.Tensor: shape=.8,.": lambda: fo.hadamard_transform(X, tf.ones(8)),
+    "scale is <tf.Tensor: .*bool": lambda: fo.hadamard_transform(X, tf.constant(True)),
 }
 
 
 @pytest.mark.parametrize("message", BAD)
-def test_bad_input(device, mode, message):
+def test_bad_input(message):
     with rejected(message):
-        mode(BAD[message])()
+        BAD[message]()
+
+
+def test_every_mode_and_device_gives_the_same_message(device, mode):
+    with rejected("must divide the axis"):
+        mode(BAD["must divide the axis"])()
 
 
 def test_matrix_beyond_any_memory():

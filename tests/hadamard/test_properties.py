@@ -1,13 +1,13 @@
 """Drawn shapes, types and options against the reference."""
 
-import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tf_fastops as fo
 from reference import hadamard as reference
 from strategies import floats, generators, modes, shapes
-from support import assert_close, gradients, rounded
+from support import gradients, rounded
+from tolerance import assert_within
 
 ORDERS = [1] * 8 + [order for order in range(12, 257, 4) if reference.base_for(order) is not None]
 
@@ -36,11 +36,9 @@ def test_transform(device, data, dtype, rng, mode):
         return transform(x), *gradients(transform, [x], backprop)
 
     def expected(array, transpose):
-        y = reference.transform(
-            array, transpose=transpose, signs=signs_array if signed else 1.0, **options
-        )
-        return y * scale / (np.sqrt(n) if normalize else 1)
+        factors = signs_array if signed else None
+        return reference.expected(array, factors, scale, normalize, transpose=transpose, **options)
 
     y, gradient = mode(run)(x, signs, backprop)
-    assert_close(y, expected(x_array, transpose))
-    assert_close(gradient, expected(backprop_array, not transpose))
+    assert_within(y, *expected(x_array, transpose))
+    assert_within(gradient, *expected(backprop_array, not transpose))

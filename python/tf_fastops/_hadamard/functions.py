@@ -18,7 +18,7 @@ _transform = replaceable(calls.transform)
 @as_written
 def hadamard_transform(
     x: TensorLike,
-    scale: float = 1.0,
+    scale: TensorLike = 1.0,
     *,
     normalize: bool = False,
     axis: int = -1,
@@ -32,7 +32,7 @@ def hadamard_transform(
 
     Args:
         x: A float tensor whose `axis` has length n = K·2^k. Nothing is padded or cut off.
-        scale: A Python or NumPy number.
+        scale: A number. A scalar tensor or variable has a gradient, and takes a pass of its own.
         normalize: Also divide by √n, which makes the transform orthonormal.
         axis: The axis to transform.
         transpose: Compute `scale · signs ⊙ (Hᵀ x)`: with `normalize` and ±1 signs, the inverse.
@@ -45,22 +45,22 @@ def hadamard_transform(
         A tensor like `x`.
     """
     x, signs = _convert.data(_convert.FLOATS, x=x, signs=signs)
-    factor = _constant("scale", scale)
-    if factor.ndim or factor.dtype.kind not in "iufV":
-        raise TypeError(f"scale is {scale!r}; it must be a real number")
     if block_size is not None and _convert.attribute("block_size", block_size) < 1:
         raise ValueError(f"block_size is {block_size}; it must be at least 1")
-    return _transform(
-        x,
-        signs,
-        scale=repr(float(factor)),
-        normalize=bool(normalize),
-        axis=_convert.attribute("axis", axis),
-        transpose=bool(transpose),
-        block_size=int(block_size or 0),
-        base=_as_text(base),
-        name=name,
-    )
+    options = {
+        "normalize": bool(normalize),
+        "axis": _convert.attribute("axis", axis),
+        "transpose": bool(transpose),
+        "block_size": int(block_size or 0),
+        "base": _as_text(base),
+        "name": name,
+    }
+    if not _convert.is_tensor(scale):
+        return _transform(x, signs, scale=repr(_real_number(scale)), **options)
+    # In float32, so that 16-bit data is rounded once, and cannot overflow before it is scaled.
+    wide_signs = None if signs is None else _convert.widen(signs)
+    y = _transform(_convert.widen(x), wide_signs, scale="1", **options)
+    return tf.cast(y * tf.cast(_real_scalar(scale), y.dtype), x.dtype)
 
 
 @as_written
@@ -91,19 +91,31 @@ def random_signs(n: int, seed: int, *, name: str | None = None) -> np.ndarray:
     return 1 - 2 * bits.astype(np.float32)
 
 
-def _constant(name: str, value: Any) -> np.ndarray:
-    known = tf.get_static_value(value) if tf.is_tensor(value) else value
-    if known is None:
-        raise TypeError(f"{name} is {value!r}; it must be a Python or NumPy value")
-    return _convert.array_of(name, known)
+def _real_number(scale: Any) -> float:
+    if type(scale) is float:  # the usual case, which NumPy would slow
+        return scale
+    number = _convert.array_of("scale", scale)
+    if number.ndim or number.dtype.kind not in "iufV":
+        raise TypeError(f"scale is {scale!r}; it must be a real number")
+    return float(number)
+
+
+def _real_scalar(scale: TensorLike) -> tf.Tensor:
+    tensor = _convert.tensor_of("scale", scale)
+    if tensor.shape.rank or not (tensor.dtype.is_floating or tensor.dtype.is_integer):
+        raise TypeError(f"scale is {scale!r}; it must be a real number")
+    return tf.ensure_shape(tensor, []) if tensor.shape.rank is None else tensor
 
 
 def _as_text(base: TensorLike) -> str:
     if base is None:
         return ""
-    matrix = _constant("base", base)
+    known = tf.get_static_value(base) if _convert.is_tensor(base) else base
+    if known is None:
+        raise TypeError(f"base is {base!r}; it must be a Python or NumPy value")
+    matrix = _convert.array_of("base", known)
     if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
         raise ValueError(f"base has shape {matrix.shape}; it must be a square matrix")
-    if not np.isin(matrix, (1, -1)).all():
+    if not ((matrix == 1) | (matrix == -1)).all():
         raise ValueError("base is not a Hadamard matrix: every entry must be 1 or -1")
     return np.where(matrix > 0, b"+", b"-").tobytes().decode()
