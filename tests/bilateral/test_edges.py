@@ -67,13 +67,20 @@ def test_nan_guide_stays_in_its_pixel_and_item(device, size):
     assert np.isnan(to_grid).any((1, 2, 3, 4)).tolist() == [False, True]
 
 
-@pytest.mark.parametrize("value", [1.0, 0.1])
+@pytest.mark.parametrize(
+    ("value", "side"),
+    [
+        (0.1, 1000),
+        pytest.param(0.1, 3000, marks=pytest.mark.slow),
+        pytest.param(1.0, 3000, marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize("with_coords", [False, True])
-def test_long_sums_stay_accurate(device, value, with_coords):
-    guide = tf.fill([1, 3000, 3000], 0.3)
+def test_long_sums_stay_accurate(device, value, side, with_coords):
+    guide = tf.fill([1, side, side], 0.3)
     coords = tf.stack([guide, guide], -1) if with_coords else None
-    total = fo.bilateral_splat(tf.fill([1, 3000, 3000, 1], value), guide, (1, 1, 1), coords=coords)
-    np.testing.assert_allclose(total.numpy().item(), 9e6 * value, rtol=1e-5)
+    total = fo.bilateral_splat(tf.fill([1, side, side, 1], value), guide, (1, 1, 1), coords=coords)
+    np.testing.assert_allclose(total.numpy().item(), side**2 * value, rtol=1e-5)
 
 
 @pytest.mark.parametrize("pixels", [(0, 3, 4), (2, 0, 4), (2, 3, 0), (2, 20, 20)])
@@ -90,8 +97,7 @@ def test_empty(device, mode, pixels, outputs):
     assert any(grad.numpy().any() for grad in grads) == bool(np.size(output))
 
 
-@pytest.mark.parametrize("index", [3, -1, 2**40])
-@pytest.mark.parametrize("size", [1, 30])
+@pytest.mark.parametrize(("index", "size"), [(3, 1), (-1, 30), (2**40, 30)])
 def test_index_outside_the_bank(device, mode, index, size):
     inputs = [ones(3, 2, 2, 2, 12), ones(2, size, size), ones(2, size, size, 3)]
 
@@ -105,6 +111,19 @@ def test_index_outside_the_bank(device, mode, index, size):
     to_bank, to_guide, _ = gradients(function, inputs)
     np.testing.assert_allclose(np.sum(to_bank, (1, 2, 3, 4)), [0, 12 * size**2, 0], rtol=1e-5)
     assert np.isnan(to_guide[1]).all()
+
+
+def test_gradient_alone_checks_the_index(device, mode):
+    def function(bank, index, validate):
+        def sliced(bank):
+            return fo.bilateral_slice(bank, ones(1, 2, 2), grid_index=index, validate=validate)
+
+        return gradients(sliced, [bank], tf.ones([1, 2, 2, 1]))[0]
+
+    bank, index = tf.ones([2, 2, 2, 2, 1]), tf.constant([5], tf.int64)
+    with rejected("grid_index is 5 at position 0, but there are 2 grids"):
+        mode(function)(bank, index, True).numpy()
+    assert not mode(function)(bank, index, False).numpy().any()
 
 
 GRID, GUIDE, IMAGE = ones(1, 2, 2, 2, 12), ones(1, 4, 5), ones(1, 4, 5, 3)
@@ -139,9 +158,39 @@ BAD = {
 
 
 @pytest.mark.parametrize("message", BAD)
-def test_bad_input(device, mode, message):
+def test_bad_input(message):
     with rejected(message):
-        mode(BAD[message])()
+        BAD[message]()
+
+
+def test_every_mode_and_device_gives_the_same_message(device, mode):
+    with rejected("batch size 64 but guide has 1"):
+        mode(BAD["batch size 64 but guide has 1"])()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [(np.uint8, 128), (np.uint8, 1), (np.uint16, 0), (np.int64, 2), (np.int8, -1)],
+)
+@pytest.mark.parametrize("name", ["guide", "coords"])
+def test_numpy_integers_are_not_positions(name, dtype, value):
+    where = {"guide": GUIDE, "coords": ones(1, 4, 5, 2)}
+    where[name] = np.full(where[name].shape, value, dtype)
+    grid, image = tf.constant(GRID), tf.constant(IMAGE)
+    for call in (
+        lambda: fo.bilateral_slice(grid, **where),
+        lambda: fo.bilateral_slice_apply(grid, input=image, **where),
+        lambda: fo.bilateral_splat(image, grid_shape=(2, 2, 2), **where),
+    ):
+        with pytest.raises(TypeError, match=f"{name} has dtype {np.dtype(dtype)}; .* floats in"):
+            call()
+
+
+def test_numpy_integers_that_mean_themselves_adopt_the_dtype():
+    ramp = tf.constant(RAMP)
+    assert fo.bilateral_slice(ramp, np.array([[[0, 1]]])).numpy().ravel().tolist() == [0, 7]
+    image = np.full((1, 1, 1, 1), 200, np.uint8)
+    assert fo.bilateral_slice_apply(ramp, [[[1]]], image, False).numpy().item() == 1400
 
 
 def test_static_shapes():

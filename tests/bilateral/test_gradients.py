@@ -45,8 +45,10 @@ def test_against_finite_differences(device, case):
     check_all_gradients(*CASES[case], device)
 
 
+@pytest.mark.parametrize("jit_compile", [False, True], ids=["graph", "xla"])
 @pytest.mark.parametrize("case", CASES)
-def test_modes_agree(device, mode, case):
+def test_modes_agree(device, jit_compile, case):
+    mode = tf.function(jit_compile=jit_compile, autograph=False)
     function, inputs = CASES[case]
 
     def run(*args):
@@ -55,3 +57,27 @@ def test_modes_agree(device, mode, case):
     tensors = [tf.constant(value) for value in inputs]
     for actual, expected in zip(mode(run)(*tensors), run(*tensors), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("case", ["slice, coords", "apply", "splat"])
+def test_forward_mode_around_a_function(device, case):
+    function, inputs = CASES[case]
+    steps = [np.random.default_rng(4).normal(size=value.shape) for value in inputs]
+    tensors = [tf.constant(value) for value in inputs]
+    with tf.autodiff.ForwardAccumulator(tensors, [tf.constant(s) for s in steps]) as accumulator:
+        output = tf.function(function, autograph=False)(*tensors)
+
+    def moved(by):
+        return function(*[value + by * step for value, step in zip(inputs, steps, strict=True)])
+
+    np.testing.assert_allclose(
+        accumulator.jvp(output), (moved(1e-6) - moved(-1e-6)) / 2e-6, 0, 1e-7
+    )
+
+
+def test_forward_mode_adds_the_slice_to_other_terms(device):
+    grid, guide = tf.ones([1, 2, 2, 2, 1]), tf.ones([1, 2, 2])
+    function = tf.function(lambda g: fo.bilateral_slice(g, guide) + 10 * g[0, 0], autograph=False)
+    with tf.autodiff.ForwardAccumulator(grid, grid) as accumulator:
+        output = function(grid)
+    np.testing.assert_array_equal(accumulator.jvp(output), np.full((1, 2, 2, 1), 11))

@@ -1,107 +1,59 @@
-"""Outputs and gradients against the reference, on shapes that reach every kernel."""
+"""Outputs and gradients of the public functions, native and portable, against the reference."""
+
+import contextlib
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from reference import bilateral as reference
-from support import assert_close, assert_repeats, gradients, rounded
+from bilateral.checks import check_slice, check_splat
+from kernels.bilateral_cases import HARD_NUMBERS, Scene
+from support import assert_repeats, gradients
 
-# image, grid, input channels (None for a plain slice), output channels, offset
-SHAPES = {
-    "small": ((2, 8, 5), (6, 3, 7), 3, 3, True),
-    "rgb": ((2, 70, 131), (4, 5, 8), 3, 3, True),
-    "long rows": ((1, 5, 1301), (2, 16, 8), 3, 3, True),
-    "tall cells": ((1, 300, 67), (2, 2, 3), 3, 3, True),
-    "deep": ((1, 61, 90), (3, 4, 19), 3, 3, True),
-    "very deep": ((1, 30, 40), (2, 2, 100), 3, 3, True),
-    "grey": ((3, 33, 47), (3, 3, 4), 1, 1, True),
-    "3 to 9": ((1, 40, 50), (3, 4, 5), 3, 9, True),
-    "no offset": ((2, 31, 33), (2, 3, 4), 6, 2, False),
-    "offset alone": ((1, 20, 21), (2, 2, 2), 0, 5, True),
-    "one node": ((2, 17, 19), (1, 1, 1), 2, 3, True),
-    "one pixel": ((5, 1, 1), (3, 2, 4), 3, 3, True),
-    "one row": ((1, 1, 200), (3, 2, 4), 3, 3, True),
-    "finer grid": ((1, 6, 7), (20, 25, 3), 4, 1, True),
-    "slice 12": ((2, 45, 77), (4, 4, 8), None, 12, False),
-    "slice 5": ((1, 37, 41), (3, 2, 6), None, 5, False),
-    "slice 300": ((1, 9, 30), (2, 2, 2), None, 300, False),
-}
+RGB, PLAIN = Scene((2, 35, 71), (4, 5, 8)), Scene((2, 25, 37), (3, 2, 6), None, 5)
+NO_OFFSET = Scene((2, 31, 33), (2, 3, 4), 6, 2, False)
 
 
-def draw(shape, dtype, with_coords):
-    pixels, nodes, inputs, outputs, offset = SHAPES[shape]
-    rng = np.random.default_rng(1)
-    channels = outputs * (1 if inputs is None else inputs + offset)
-
-    def unit(*size):  # multiples of 2^-7 meet each kink exactly, in every dtype
-        return rng.integers(-16, 144, size) / 128
-
-    arrays = [rng.normal(size=(pixels[0], *nodes, channels)), unit(*pixels)]
-    arrays += [] if inputs is None else [rng.normal(size=(*pixels, inputs))]
-    arrays += [unit(*pixels, 2)] if with_coords else []
-    arrays += [rng.normal(size=(*pixels, outputs))]
-    return zip(*(rounded(array, dtype) for array in arrays), strict=True)
-
-
-@pytest.mark.parametrize("with_coords", [False, True], ids=["pixels", "coords"])
+@pytest.mark.parametrize("coords", [False, True], ids=["pixels", "coords"])
 @pytest.mark.parametrize("align", [False, True], ids=["centres", "corners"])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_matches_reference(device, dtype, shape, align, with_coords):
-    (*tensors, backprop), (*arrays, backprop_array) = draw(shape, dtype, with_coords)
-    options = {"align": align, "coords": arrays.pop() if with_coords else None}
-    if SHAPES[shape][2] is None:
-        op, forward, backward = fo.bilateral_slice, reference.slice_grid, reference.slice_gradients
-        extra = {}
-    else:
-        op = fo.bilateral_slice_apply
-        forward, backward = reference.slice_apply, reference.slice_apply_gradients
-        options["offset"] = SHAPES[shape][4]
-        extra = {"has_offset": options["offset"]}
-
-    def function(*args):
-        coords = args[-1] if with_coords else None
-        return op(*args[: len(arrays)], align_corners=align, coords=coords, **extra)
-
-    assert_close(function(*tensors), forward(*arrays, **options))
-    expected = backward(*arrays, backprop_array, **options)
-    for actual, wanted in zip(gradients(function, tensors, backprop), expected, strict=False):
-        assert_close(actual, wanted)
-
-
-@pytest.mark.parametrize("with_coords", [False, True])
-@pytest.mark.parametrize("shape", ["slice 12", "slice 5"])
-def test_splat(device, dtype, shape, with_coords):
-    (_, guide, *coords, values), (_, guide_array, *rest) = draw(shape, dtype, with_coords)
-    nodes = SHAPES[shape][1]
-    actual = fo.bilateral_splat(values, guide, nodes, coords=coords[0] if coords else None)
-    expected = reference.splat(rest[-1], guide_array, nodes, coords=rest[0] if coords else None)
-    assert_close(actual, expected)
+@pytest.mark.parametrize("scene", [RGB, PLAIN, NO_OFFSET], ids=["rgb", "plain", "no offset"])
+def test_matches_reference(device, dtype, scene, align, coords):
+    data = scene.draw(dtype.as_numpy_dtype, coords)
+    check_slice(data, scene.has_offset, align)
+    if scene is PLAIN:
+        check_splat(data, align)
 
 
 @pytest.mark.parametrize("pixels", [(6, 40, 50), (400, 1, 1)])
-@pytest.mark.parametrize("index_type", [tf.int32, tf.int64])
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
 def test_bank(device, pixels, index_type):
-    rng = np.random.default_rng(2)
-    bank, guide = rng.normal(size=(7, 3, 4, 5, 12)), rng.random(pixels)
-    image, backprop = rng.normal(size=(2, *pixels, 3))
-    index = rng.choice([0, 2, 6], pixels[0])
+    data = Scene(pixels, (3, 4, 5)).draw(np.float64, bank=7)
+    data["grid_index"] = np.random.default_rng(2).choice([0, 2, 6], (pixels[0], 1))
+    check_slice(data | {"grid_index": data["grid_index"].astype(index_type)})
 
-    def function(*args):
-        return fo.bilateral_slice_apply(*args, grid_index=tf.constant(index[:, None], index_type))
 
-    assert_close(function(bank, guide, image), reference.slice_apply(bank[index], guide, image))
-    per_item, *rest = reference.slice_apply_gradients(bank[index], guide, image, backprop)
-    to_bank = np.zeros_like(bank)
-    np.add.at(to_bank, index, per_item)
-    actual = gradients(function, [bank, guide, image], tf.constant(backprop))
-    for grad, wanted in zip(actual, [to_bank, *rest], strict=False):
-        assert_close(grad, wanted)
+@pytest.mark.parametrize("form", [contextlib.nullcontext, fo.portable], ids=["native", "portable"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32], ids=["float16", "float32"])
+@pytest.mark.parametrize("coords", [False, True], ids=["pixels", "coords"])
+@pytest.mark.parametrize("kind", HARD_NUMBERS)
+def test_hard_numbers(device, kind, coords, dtype, form):
+    with form():
+        check_slice(Scene((2, 9, 15), (2, 3, 4)).harden(kind, dtype, coords))
+        check_splat(Scene((2, 9, 15), (2, 3, 4), None).harden(kind, dtype, coords))
+
+
+@pytest.mark.parametrize("form", [contextlib.nullcontext, fo.portable], ids=["native", "portable"])
+def test_infinite_positions_with_one_aligned_node(device, form):
+    data = Scene((2, 3, 5), (1, 2, 1), None).harden("infinite_positions", np.float32, coords=True)
+    with form():
+        check_slice(data, align=True)
+        check_splat(data, align=True)
 
 
 def test_six_axes_and_guide_with_channel(device):
-    (grid, guide, image, _), _ = draw("small", tf.float32, False)
+    data = Scene((2, 8, 5), (6, 3, 7)).draw(np.float32)
+    grid, guide, image = data["grid"], data["guide"], data["input"]
     matrices = tf.reshape(grid, [2, 6, 3, 7, 3, 4])
     np.testing.assert_array_equal(
         fo.bilateral_slice_apply(matrices, guide[..., None], image),
@@ -113,11 +65,12 @@ def test_six_axes_and_guide_with_channel(device):
     )
 
 
-@pytest.mark.parametrize("with_coords", [False, True])
-def test_gradients_repeat(device, deterministic, with_coords):
-    (*tensors, backprop), _ = draw("rgb", tf.float32, with_coords)
+@pytest.mark.parametrize("coords", [False, True])
+def test_gradients_repeat(device, deterministic, coords):
+    data = Scene((2, 70, 131), (4, 5, 8)).draw(np.float32, coords)
+    backprop = tf.constant(data.pop("backprop"))
 
-    def function(grid, guide, image, coords=None):
-        return fo.bilateral_slice_apply(grid, guide, image, coords=coords)
+    def function(*args):
+        return fo.bilateral_slice_apply(**dict(zip(data, args, strict=True)))
 
-    assert_repeats(lambda: gradients(function, tensors, backprop))
+    assert_repeats(lambda: gradients(function, data.values(), backprop))

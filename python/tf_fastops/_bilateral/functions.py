@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from .. import _convert
@@ -12,6 +13,18 @@ from . import calls
 
 _slice_grid = replaceable(calls.slice_grid)
 _splat = replaceable(calls.splat)
+
+
+def _check_positions(**positions: TensorLike) -> None:
+    """NumPy integers would adopt the float dtype as they are, and so read the edge of the grid."""
+    for name, value in positions.items():
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "iu":
+            continue
+        if value.dtype.name in ("uint8", "uint16") or ((value < 0) | (value > 1)).any():
+            raise TypeError(
+                f"{name} has dtype {value.dtype}; it must hold floats in [0, 1], "
+                "so divide it by its full range"
+            )
 
 
 def _grid_index(value: TensorLike) -> tf.Tensor | None:
@@ -47,6 +60,7 @@ def bilateral_slice(
     Returns:
         [B, H, W, C], or [B, H, W, Cout, columns].
     """
+    _check_positions(guide=guide, coords=coords)
     grid, guide, coords = _convert.data(FLOATS, grid=grid, guide=guide, coords=coords)
     return _slice_grid(
         grid,
@@ -86,6 +100,7 @@ def bilateral_slice_apply(
     Returns:
         [B, H, W, Cout].
     """
+    _check_positions(guide=guide, coords=coords)
     input, grid, guide, coords = _convert.data(
         FLOATS, input=input, grid=grid, guide=guide, coords=coords
     )
@@ -123,10 +138,11 @@ def bilateral_splat(
     Returns:
         [B, GH, GW, D, C].
     """
+    _check_positions(guide=guide, coords=coords)
     values, guide, coords = _convert.data(FLOATS, values=values, guide=guide, coords=coords)
-    if tf.is_tensor(grid_shape) and grid_shape.shape.is_compatible_with([3]):
+    if _convert.is_tensor(grid_shape) and grid_shape.shape.is_compatible_with([3]):
         grid_shape = tf.unstack(_convert.tensor_of("grid_shape", grid_shape), 3)
-    if tf.is_tensor(grid_shape) or not hasattr(grid_shape, "__len__") or len(grid_shape) != 3:
+    if _convert.is_tensor(grid_shape) or not hasattr(grid_shape, "__len__") or len(grid_shape) != 3:
         raise ValueError(f"grid_shape is {grid_shape!r}; it must be (GH, GW, D)")
     sizes = [_convert.size("a size in grid_shape", size) for size in grid_shape]
     return _splat(values, guide, sizes, coords, align_corners=bool(align_corners), name=name)

@@ -15,7 +15,9 @@ _ABSENT = {"input": None, "coords": None, "grid_index": None}
 
 def _options(op: tf.Operation, inputs: Named) -> Named:
     names = ["align_corners", "derivative", *(["has_offset"] if "input" in inputs else [])]
-    return attributes(op, *names) | {"validate": False}  # the forward op has checked
+    # Eagerly, the forward op has checked. A graph drops that op if only the gradient is used.
+    checks = inputs.get("grid_index") is not None and not tf.executing_eagerly()
+    return attributes(op, *names) | {"validate": checks and op.get_attr("validate")}
 
 
 def _slice(op: tf.Operation, inputs: Named, backprop: tf.Tensor) -> Named:
@@ -29,32 +31,44 @@ def _without_offset(grid: tf.Tensor, input: tf.Tensor) -> tf.Tensor:
 
 
 def _slice_gradient(op: tf.Operation, inputs: Named, *grads: tf.Tensor) -> Named:
-    """The gradient op's outputs, dotted with `grads`, are <backprop, change of the slice>."""
-    options = _options(op, inputs)
-    names = [name for name in ("grid", "guide", "input", "coords") if inputs.get(name) is not None]
-    steps = dict(zip(names, grads, strict=True))
-    sources = {name: inputs[name] for name in [*names, "backprop"]}
+    """The gradient op's outputs, dotted with `grads`, are <backprop, change of the slice>.
 
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        # Copies, so that one tensor passed in two roles is not counted twice.
-        tape.watch(sources := {name: tf.identity(tensor) for name, tensor in sources.items()})
-        at = _ABSENT | inputs | sources
-        backprop = at.pop("backprop")
-        change = slice_grid(**at | {"grid": steps["grid"]}, **options)
-        if "input" in steps:
-            grid = _without_offset(at["grid"], at["input"]) if options["has_offset"] else at["grid"]
-            change += slice_grid(**at | {"grid": grid, "input": steps["input"]}, **options)
-        moves = {ALONG_Z: steps["guide"]}
-        if "coords" in steps:
-            moves |= {ALONG_X: steps["coords"][..., 0], ALONG_Y: steps["coords"][..., 1]}
-        pixels = tf.concat([tf.shape(change)[:3], tf.ones([tf.rank(change) - 3], tf.int32)], 0)
-        for axis, move in moves.items():
-            if not options["derivative"] & axis:
-                slope = slice_grid(**at, **options | {"derivative": options["derivative"] | axis})
-                change += tf.reshape(move, pixels) * slope
-        products = backprop * change
-    gradients: Named = tape.gradient(products, sources)
-    return gradients
+    That change is a sum of slices, one for each step in `grads`. Each is differentiated by hand: a
+    tape would record nothing here when forward mode calls this for a `tf.function`.
+    """
+    options, at = _options(op, inputs), _ABSENT | inputs
+    backprop = at.pop("backprop")
+    names = [name for name in ("grid", "guide", "input", "coords") if at[name] is not None]
+    steps = dict(zip(names, grads, strict=True))
+
+    def term(at: Named, weights: tf.Tensor, options: Named) -> Named:
+        return slice_gradients(**at, backprop=weights, **options) | {
+            "backprop": slice_grid(**at, **options)
+        }
+
+    # A step that stands in for an input leaves a term that does not depend on that input.
+    terms = [term(at | {"grid": steps["grid"]}, backprop, options)]
+    del terms[-1]["grid"]
+    if "input" in steps:
+        grid = _without_offset(at["grid"], at["input"]) if options["has_offset"] else at["grid"]
+        terms.append(term(at | {"grid": grid, "input": steps["input"]}, backprop, options))
+        del terms[-1]["input"]
+        if options["has_offset"]:
+            terms[-1]["grid"] = _without_offset(terms[-1]["grid"], at["input"])
+
+    moves = {ALONG_Z: steps["guide"]}
+    if "coords" in steps:
+        moves |= {ALONG_X: steps["coords"][..., 0], ALONG_Y: steps["coords"][..., 1]}
+    pixels = tf.concat([tf.shape(backprop)[:3], tf.ones([tf.rank(backprop) - 3], tf.int32)], 0)
+    for axis, move in moves.items():
+        if not options["derivative"] & axis:
+            distance = tf.reshape(move, pixels)
+            slope = options | {"derivative": options["derivative"] | axis}
+            terms.append(term(at, backprop * distance, slope))
+            terms[-1]["backprop"] *= distance
+
+    parts = {name: [t[name] for t in terms if name in t] for name in [*names, "backprop"]}
+    return {name: tf.add_n(part) for name, part in parts.items() if part}
 
 
 for _prefix, _optional in (("Fastops", " coords? grid_index?"), ("", "")):
