@@ -5,10 +5,12 @@ Since W x = (W Rᵀ)(R x), a layer then runs on the rotated weights by rotating 
 """
 
 import argparse
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import tensorflow as tf
 from safetensors import SafetensorError, safe_open
@@ -17,6 +19,19 @@ import tf_fastops as fo
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 LARGEST_LEVEL = 7
+# Tensors of other types hold positions, masks or packed codes.
+WEIGHT_TYPES = {
+    "F64": np.float64,
+    "F32": np.float32,
+    "F16": np.float16,
+    "BF16": ml_dtypes.bfloat16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
+    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
+    "I8": np.int8,
+}
+# An 8-bit matrix is to be multiplied by the tensor that has its name and one of these.
+SCALE_SUFFIXES = ("_scale", "_scale_inv")
 
 
 def quantise(weights: tf.Tensor) -> tf.Tensor:
@@ -31,14 +46,51 @@ def quantise_rotated(weights: tf.Tensor, seed: int) -> tf.Tensor:
     return fo.hadamard_transform(rounded, normalize=True, signs=signs, transpose=True)
 
 
-def matrices(path: Path, pattern: str) -> Iterator[tuple[str, tf.Tensor]]:
-    with safe_open(path, "numpy") as file:
-        for name in sorted(file.keys()):
-            if re.search(pattern, name) and len(file.get_slice(name).get_shape()) == 2:
-                yield name, tf.constant(file.get_tensor(name).astype(np.float32))
+def open_tensors(path: Path) -> dict[str, np.ndarray]:
+    """Map the file by its header, since the library's NumPy reader has no FP8."""
+    with safe_open(path, "numpy") as checked:
+        names = sorted(checked.keys())
+    raw = np.memmap(path, mode="r")
+    start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
+    header = json.loads(raw[8:start].tobytes())
+    return {
+        name: np.ndarray(entry["shape"], dtype, raw, start + entry["data_offsets"][0])
+        for name in names
+        if (dtype := WEIGHT_TYPES.get((entry := header[name])["dtype"]))
+    }
 
 
-def report(path: Path, pattern: str) -> None:
+def spread(scales: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A scale for each weight, from one for the matrix, for each row, or for each block."""
+    scales = scales if scales.ndim == 2 else scales.reshape(-1, 1)
+    for axis, (size, count) in enumerate(zip(shape, scales.shape, strict=True)):
+        # Blocks that do not divide the matrix are a power of two long.
+        block = size // count if size % count == 0 else 1 << (size // count).bit_length()
+        scales = scales.take(np.arange(size) // block, axis)
+    return scales.astype(np.float32)
+
+
+def matrices(path: Path, pattern: str | None) -> Iterator[tuple[str, tf.Tensor]]:
+    tensors = open_tensors(path)
+    scales = {
+        name: name + suffix
+        for name, tensor in tensors.items()
+        for suffix in SCALE_SUFFIXES
+        if tensor.itemsize == 1 and name + suffix in tensors
+    }
+    names = [n for n, tensor in tensors.items() if tensor.ndim == 2 and n not in scales.values()]
+    if not names:
+        raise ValueError(f"no matrix has one of the types {', '.join(WEIGHT_TYPES)}")
+    if pattern is None:
+        pattern = "encoder" if any("encoder" in name for name in names) else ""
+    for name in filter(re.compile(pattern).search, names):
+        weights = tensors[name].astype(np.float32)
+        if name in scales:
+            weights *= spread(tensors[scales[name]], weights.shape)
+        yield name, tf.constant(weights)
+
+
+def report(path: Path, pattern: str | None) -> None:
     errors = []
     for seed, (name, weights) in enumerate(matrices(path, pattern)):
         try:
@@ -61,7 +113,9 @@ def main() -> None:
     parser.add_argument(
         "weights", nargs="?", type=Path, help=f"a .safetensors file; default: {MODEL}"
     )
-    parser.add_argument("--names", default="encoder", metavar="REGEX", help="default: encoder")
+    parser.add_argument(
+        "--names", metavar="REGEX", help="default: encoder, or all matrices if none has that name"
+    )
     options = parser.parse_args()
     path = options.weights
     if path is None:
