@@ -27,6 +27,11 @@ struct Indices {
   FASTOPS_INLINE int64_t operator[](int64_t at) const {
     return is_64 ? static_cast<const int64_t*>(data)[at] : static_cast<const int32_t*>(data)[at];
   }
+  // Calls `body` with a typed pointer, for a loop that should not ask at every entry.
+  template <class Body>
+  void visit(Body body) const {
+    is_64 ? body(static_cast<const int64_t*>(data)) : body(static_cast<const int32_t*>(data));
+  }
 };
 
 FASTOPS_INLINE bool in_range(int64_t index, int64_t limit) {
