@@ -15,7 +15,7 @@ target_compile_options(kernel_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
 
 file(GLOB plain CONFIGURE_DEPENDS registry.cc core/*.cc core/cpu/*.cc
-  bilateral/*.cc hadamard/*.cc scatter/*.cc)
+  bilateral/*.cc hadamard/*.cc scatter/*.cc scatter/cpu/scalar/*.cc scatter/cuda/*.cc)
 add_library(kernels SHARED ${plain})
 set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels)
 target_link_libraries(kernels PRIVATE kernel_options)

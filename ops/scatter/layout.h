@@ -13,8 +13,6 @@ namespace fastops::scatter {
 // Rows and keys are 32-bit; this one is neither.
 inline constexpr uint32_t kNone = 0xffffffff;
 inline constexpr int64_t kMaxRows = kNone - 1, kMaxKeys = INT32_MAX;
-// From this width on, sorting the index costs less than it saves.
-inline constexpr int kWide = 8;
 
 // The offset of the i-th combination of some axes.
 class Strides {
@@ -36,6 +34,9 @@ class Strides {
   FASTOPS_INLINE int64_t operator()(int64_t i, bool single = false) const {
     return single || rank_ <= 1 ? i * strides_[0] : over_axes(i);
   }
+
+  // Whether the offsets are 0, step, 2 * step and so on.
+  bool is_dense(int64_t step) const { return rank_ == 0 || (rank_ == 1 && strides_[0] == step); }
 
  private:
   FASTOPS_OUTLINE int64_t over_axes(int64_t i) const {
@@ -68,7 +69,8 @@ inline Shape lined_up(const Shape& index, int rank, int axis) {
 
 struct Layout {
   int64_t segments, rows, keys, width = 1, copies = 1;
-  bool flat;  // the index has only the one axis, so a row is a position and a key is a segment
+  bool flat =
+      true;  // the index has only the one axis, so a row is a position and a key is a segment
   Divisor<int64_t> by_inner, by_length;
   // Into the tensor that has an entry for each row, and into the one with an entry for each key.
   Strides row_offset, key_offset, row_copy, key_copy;
@@ -78,7 +80,6 @@ struct Layout {
     const Shape index = lined_up(index_shape, data.rank(), axis);
     by_inner = Divisor<int64_t>(index.elements(axis + 1, index.rank()));
     by_length = Divisor<int64_t>(index[axis]);
-    flat = rows == index[axis];
     int64_t row_stride = 1, key_stride = 1;
     bool trailing = true;
     for (int at = data.rank() - 1; at >= 0; --at) {
@@ -88,6 +89,7 @@ struct Layout {
         row_offset.add(row_size, row_stride), key_offset.add(key_size, key_stride);
         keys = times(keys, key_size);
         trailing = false;
+        flat &= at == axis;
       } else if (trailing) {
         width *= row_size;
       } else {
@@ -97,6 +99,12 @@ struct Layout {
       row_stride = times(row_stride, row_size), key_stride = times(key_stride, key_size);
     }
   }
+
+  int64_t row_elements() const { return rows * copies * width; }
+  int64_t key_elements() const { return keys * copies * width; }
+  // Such rows cost less to reduce than to sort.
+  bool is_narrow() const { return width < kNarrowBelow; }
+  static constexpr int kNarrowBelow = 8;
 
   // kNone for padding.
   FASTOPS_INLINE uint32_t key(int64_t row, int64_t segment) const {
@@ -109,6 +117,8 @@ struct Layout {
   }
 
  private:
+  // With row = (outer * length + position) * inner + i, the key has `segment` for `position` and
+  // `segments` for `length`.
   FASTOPS_OUTLINE uint32_t key_among_axes(int64_t row, int64_t segment) const {
     const int64_t line = by_inner.quotient(row);
     return (by_length.quotient(line) * segments + segment - line) * by_inner.value + row;

@@ -1,7 +1,6 @@
 #include "scatter/ops.h"
 
-#include "scatter/cpu/plan.h"
-#include "scatter/cuda/plan.h"
+#include "scatter/entries.h"
 #include "scatter/shapes.h"
 
 namespace fastops::scatter {
@@ -15,6 +14,15 @@ constexpr char kSourceTypes[] = "Tsource: {int32, int64, uint32}";
 constexpr char kValidate[] = "validate: bool = true";
 constexpr char kAxis[] = "axis: int = -1";
 constexpr char kReduce[] = "reduce: string = 'sum'";
+// The grouping was made from this index for another op of the graph, whose number of segments was
+// not known when it was traced. If that number is this op's, the index needs no second check. If
+// not, the grouping is ignored.
+constexpr char kShared[] = "shared: bool = false";
+// Without it, the outputs for the arg and the count are empty. With it, min and max have an arg,
+// and mean and std a count.
+constexpr char kWithSideOutputs[] = "with_side_outputs: bool = true";
+// With it, an op that is given rows of 8 or more and no grouping returns the one that it makes.
+constexpr char kWithGrouping[] = "with_grouping: bool = true";
 
 Arguments operator+(Arguments first, const Arguments& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -28,102 +36,127 @@ Arguments grouping_of(const std::string& prefix) {
           {prefix + "offsets", "int64", Argument::optional}};
 }
 
-template <class Cpu, class Cuda>
-int64_t scratch_of(const Call& call, Device device) {
-  const Problem problem(call);
-  return device == Device::cpu ? bytes_of<Cpu>(call, problem) : bytes_of<Cuda>(call, problem);
+// Gives an op the entries for the problem that kRead builds.
+template <auto kRead>
+OpDescription solving(OpDescription op) {
+  op.scratch_bytes = [](const Call& call, Device device) {
+    return device == Device::cpu ? cpu_scratch(kRead(call)) : cuda_scratch(kRead(call));
+  };
+  op.cpu = [](const Call& call, const Threads& threads) {
+    run_on_cpu(kRead(call), call.scratch, threads);
+  };
+#ifdef FASTOPS_WITH_CUDA
+  op.cuda = [](const Call& call, Stream stream) { run_on_cuda(kRead(call), call.scratch, stream); };
+#endif
+  return op;
 }
 
 bool validates(const Call& call) { return call.flag("validate"); }
 
-int64_t report_scratch(const Call&, Device) { return 0; }
+bool checks_segments(const Call& call) {
+  return checks_index(call, "", call.integer("num_segments"));
+}
+
+bool checks_gathered(const Call& call) {
+  const Shape& values = call.shape("values");
+  return checks_index(call, "", values[resolve_axis(call.integer("axis"), values, "values")]);
+}
+
+bool checks_an_end(const Call& call) {
+  return checks_segments(call) || checks_index(call, "source_", call.shape("values")[0]);
+}
 
 }  // namespace
 
 std::vector<OpDescription> ops() {
   const Argument index{"index", "Tindex"}, segments{"num_segments", "Tsize", Argument::size};
   const Arguments edges{{"source", "Tsource"}, {"target", "Tindex"}};
+  const Arguments messages = Arguments{{"values", "T"}} + edges +
+                             Arguments{segments, {"weights", "T", Argument::optional}};
   const Arguments grouping = grouping_of("");
+  const Arguments both_groupings = grouping + grouping_of("source_");  // one is for the gradient
   const Arguments output{{"output", "T"}};
   // An op that has a gradient returns each uint32 as a pair of uint16: a tape makes zeros like
   // every output, and TensorFlow cannot fill a uint32 tensor on a GPU.
   const Arguments grouped{{"grouped_order", "uint16"}, {"grouped_keys", "uint16"}};
-  // `arg` is empty unless the reduction is min or max, and `count` unless it is mean or std.
-  const Arguments reduced = output + Arguments{{"arg", "int64"}, {"count", "uint16"}};
+  const Argument arg{"arg", "int64"}, count{"count", "uint16"};
   return {
-      {.name = "FastopsScatter",
-       .inputs = Arguments{{"src", "T"}, index, segments, {"initial", "T", Argument::optional}} +
-                 grouping,
-       .outputs = reduced + grouped,
-       .attributes = {kDataTypes, kIndexTypes, kSizeTypes, kReduce, kAxis, "unbiased: bool = true",
-                      kValidate},
-       .infer = infer_scatter,
-       .scratch_bytes = scratch_of<CpuBuffers, CudaBuffers>,
-       .cpu = reduce_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(reduce_cuda),
-       .waits = validates},
-      {.name = "FastopsScatterSoftmax",
-       .inputs = Arguments{{"src", "T"}, index, segments} + grouping,
-       .outputs = output + grouped,
-       .attributes = {kFloatTypes, kIndexTypes, kSizeTypes, "log: bool = false", kAxis, kValidate},
-       .infer = infer_softmax,
-       .scratch_bytes = scratch_of<CpuBuffers, CudaBuffers>,
-       .cpu = softmax_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(softmax_cuda),
-       .waits = validates},
+      solving<read_scatter>(
+          {.name = "FastopsScatter",
+           .inputs =
+               Arguments{{"src", "T"}, index, segments, {"initial", "T", Argument::optional}} +
+               grouping,
+           .outputs = output + Arguments{arg, count} + grouped,
+           .attributes = {kDataTypes, kIndexTypes, kSizeTypes, kReduce, kAxis,
+                          "unbiased: bool = true", kValidate, kShared, kWithSideOutputs,
+                          kWithGrouping},
+           .infer = infer_scatter,
+           .waits = checks_segments}),
+      solving<read_softmax>(
+          {.name = "FastopsScatterSoftmax",
+           .inputs = Arguments{{"src", "T"}, index, segments} + grouping,
+           .outputs = output + grouped,
+           .attributes = {kFloatTypes, kIndexTypes, kSizeTypes, "log: bool = false", kAxis,
+                          kValidate, kShared, kWithGrouping},
+           .infer = infer_softmax,
+           .waits = checks_segments}),
       // With `arg`, only the position that it names gets the value: the gradient of min and max.
-      {.name = "FastopsGather",
-       .inputs = Arguments{{"values", "T"}, index, {"arg", "int64", Argument::optional}} + grouping,
-       .outputs = output,
-       .attributes = {kDataTypes, kIndexTypes, kAxis, kValidate},
-       .infer = infer_gather,
-       .scratch_bytes = report_scratch,
-       .cpu = gather_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(gather_cuda),
-       .waits = validates},
-      // The grouping of the source is there for the gradient.
-      {.name = "FastopsGatherScatter",
-       .inputs = Arguments{{"values", "T"}} + edges +
-                 Arguments{segments, {"weights", "T", Argument::optional}} + grouping +
-                 grouping_of("source_"),
-       .outputs = reduced,
-       .attributes = {kDataTypes, kSourceTypes, kIndexTypes, kSizeTypes, kReduce, kValidate},
-       .infer = infer_gather_scatter,
-       .scratch_bytes = scratch_of<CpuBuffers, CudaBuffers>,
-       .cpu = reduce_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(reduce_cuda),
-       .waits = validates},
+      solving<read_gather>(
+          {.name = "FastopsGather",
+           .inputs =
+               Arguments{{"values", "T"}, index, {"arg", "int64", Argument::optional}} + grouping,
+           .outputs = output,
+           .attributes = {kDataTypes, kIndexTypes, kAxis, kValidate, kShared},
+           .infer = infer_gather,
+           .waits = checks_gathered}),
+      // Reduces `weights * values[source]` by `target`. With `winners`, which a min or a max
+      // returned as `winning_edges`, an edge carries only the columns that it won.
+      solving<read_messages>(
+          {.name = "FastopsPassMessages",
+           .inputs =
+               messages + Arguments{{"winners", "uint16", Argument::optional}} + both_groupings,
+           .outputs = output + Arguments{{"winning_edges", "uint16"}, count},
+           .attributes = {kDataTypes, kSourceTypes, kIndexTypes, kSizeTypes, kReduce, kValidate,
+                          kShared, "source_validate: bool = true", "source_shared: bool = false",
+                          kWithSideOutputs},
+           .infer = infer_messages,
+           .waits = checks_an_end}),
+      // The same as saved graphs have it: with a 64-bit arg, and one `validate` for both ends.
+      solving<read_gather_scatter>(
+          {.name = "FastopsGatherScatter",
+           .inputs = messages + both_groupings,
+           .outputs = output + Arguments{arg, count},
+           .attributes = {kDataTypes, kSourceTypes, kIndexTypes, kSizeTypes, kReduce, kValidate},
+           .infer = infer_gather_scatter,
+           .waits = validates}),
       // The gradient of message passing in its weights. An edge with an end out of range gives 0.
-      {.name = "FastopsEdgeDot",
-       .inputs = Arguments{{"left", "T"}, {"right", "T"}} + edges,
-       .outputs = output,
-       .attributes = {kFloatTypes, kSourceTypes, kIndexTypes, "per_head: bool = false"},
-       .infer = infer_edge_dot,
-       .scratch_bytes = [](const Call&, Device) { return int64_t{0}; },
-       .cpu = edge_dot_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(edge_dot_cuda)},
-      {.name = "FastopsSegments",
-       .inputs = {index, segments},
-       .outputs = {{"checked_index", "uint32"},
-                   {"grouped_order", "uint32"},
-                   {"grouped_keys", "uint32"},
-                   {"offsets", "int64"}},
-       .attributes = {kIndexTypes, kSizeTypes, "sorted: bool = false", kValidate},
-       .infer = infer_segments,
-       .scratch_bytes = scratch_of<CpuSegmentsBuffers, CudaSegmentsBuffers>,
-       .cpu = segments_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(segments_cuda),
-       .waits = validates},
+      solving<read_edge_dot>(
+          {.name = "FastopsEdgeDot",
+           .inputs = Arguments{{"left", "T"}, {"right", "T"}} + edges,
+           .outputs = output,
+           .attributes = {kFloatTypes, kSourceTypes, kIndexTypes, "per_head: bool = false"},
+           .infer = infer_edge_dot}),
+      // Without `group` it returns only the checked index, which may then have any rank. Errors
+      // call the index by its `role`.
+      solving<read_segments>(
+          {.name = "FastopsSegments",
+           .inputs = {index, segments},
+           .outputs = {{"checked_index", "uint32"},
+                       {"grouped_order", "uint32"},
+                       {"grouped_keys", "uint32"},
+                       {"offsets", "int64"}},
+           .attributes = {kIndexTypes, kSizeTypes, "sorted: bool = false", kValidate,
+                          "group: bool = true", "role: string = 'index'"},
+           .infer = infer_segments,
+           .waits = validates}),
       // The segment of each of `length` positions. `cover` demands that the offsets end there.
-      {.name = "FastopsExpandOffsets",
-       .inputs = {{"offsets", "Tindex"}, {"length", "Tsize", Argument::size}},
-       .outputs = {{"checked_offsets", "int64"}, {"keys", "uint32"}},
-       .attributes = {kIndexTypes, kSizeTypes, "cover: bool = true", kValidate},
-       .infer = infer_expand_offsets,
-       .scratch_bytes = report_scratch,
-       .cpu = expand_offsets_cpu,
-       .cuda = FASTOPS_CUDA_ENTRY(expand_offsets_cuda),
-       .waits = validates},
+      solving<read_expand_offsets>(
+          {.name = "FastopsExpandOffsets",
+           .inputs = {{"offsets", "Tindex"}, {"length", "Tsize", Argument::size}},
+           .outputs = {{"checked_offsets", "int64"}, {"keys", "uint32"}},
+           .attributes = {kIndexTypes, kSizeTypes, "cover: bool = true", kValidate},
+           .infer = infer_expand_offsets,
+           .waits = validates}),
   };
 }
 

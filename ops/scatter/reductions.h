@@ -1,206 +1,301 @@
-// The reductions, for both devices. Each is a State, how to make one from a value, how to merge
-// two (the earlier rows first, each with its count), and how to finish one.
+// The arithmetic of each reduction: one *policy*, which every path on both devices uses.
+//
+// A policy has a State for one column of one segment, and these functions:
+//   empty()                           the state of no rows
+//   fold(state, count, value, row)    after `count` earlier rows, one more
+//   merge(a, in_a, b, in_b)           two states over `in_a` and `in_b` rows, in either order
+//   finish(state, count)              the Result
+// The counts need be right only if `counts_rows()`. Sums are kept in Total: float64 on the CPU, and
+// the computed type on a GPU, whose kernels keep each chain of additions short.
 #pragma once
 
-#include <cstring>
+#include <limits>
 
-#include "core/pack.h"
-#include "scatter/problem.h"
+#include "core/bits.h"
+#include "scatter/layout.h"
 
 namespace fastops::scatter {
 
-template <class A>
-struct Result {
-  A value;
-  A log_sum = 0;
-  uint32_t row = kNone;
-};
+// The last two reduce a segment to its Normaliser.
+enum class Reduce { sum, mean, prod, min, max, std, logsumexp, softmax, log_softmax };
 
-// Also the mean.
-template <class A>
-struct Sum {
-  using Value = A;
-  struct State {
-    A value;
-  };
-  static FASTOPS_INLINE State empty() { return {0}; }
-  static FASTOPS_INLINE State of(const Problem&, A value, uint32_t) { return {value}; }
-  static FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) {
-    return {a.value + b.value};
+inline Reduce parse_reduce(const std::string& name) {
+  constexpr const char* kNames[] = {"sum", "mean", "prod", "min", "max", "std", "logsumexp"};
+  for (int i = 0; i < static_cast<int>(std::size(kNames)); ++i) {
+    if (name == kNames[i]) return static_cast<Reduce>(i);
   }
-  static FASTOPS_INLINE Result<A> finish(const Problem& p, State s, uint32_t count) {
-    if (p.reduce != Reduce::mean || count == 0) return {s.value};
-    const A mean = s.value / A(count);
-    if constexpr (std::is_integral_v<A>) return {mean - (mean * count > s.value)};
-    return {mean};
-  }
-};
-
-template <class A>
-struct Product {
-  using Value = A;
-  struct State {
-    A value;
-  };
-  static FASTOPS_INLINE State empty() { return {1}; }
-  static FASTOPS_INLINE State of(const Problem&, A value, uint32_t) { return {value}; }
-  static FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) {
-    return {a.value * b.value};
-  }
-  static FASTOPS_INLINE Result<A> finish(const Problem&, State s, uint32_t) { return {s.value}; }
-};
-
-// The maximum, and the minimum as the maximum in reversed order.
-template <class A>
-struct Extreme {
-  using Value = A;
-  struct State {
-    A value;
-    std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t> extra;  // the row
-  };
-  static FASTOPS_INLINE A oriented(const Problem& p, A value) {
-    if (p.reduce == Reduce::max) return value;
-    if constexpr (std::is_integral_v<A>) {
-      return ~value;
-    } else {
-      return -value;
-    }
-  }
-  static FASTOPS_INLINE State empty() { return {0, kNone}; }
-  static FASTOPS_INLINE State of(const Problem& p, A value, uint32_t row) {
-    return {oriented(p, value), row};
-  }
-  // The first NaN stays, and a tie keeps the earlier row.
-  static FASTOPS_INLINE bool beats(State later, State earlier) {
-    return !(later.value <= earlier.value) & (earlier.value == earlier.value);
-  }
-  static FASTOPS_INLINE State merge(State a, uint32_t in_a, State b, uint32_t in_b) {
-    const bool later = (in_a == 0) | ((in_b > 0) & beats(b, a));
-    return {later ? b.value : a.value, later ? b.extra : a.extra};
-  }
-  static FASTOPS_INLINE Result<A> finish(const Problem& p, State s, uint32_t count) {
-    return {count ? oriented(p, s.value) : 0, 0, static_cast<uint32_t>(s.extra)};
-  }
-};
-
-// A float and its row as one integer, so that Extreme's winner is simply the maximum: the value in
-// order with NaN on top, then the row reversed. 0 stands for no row.
-struct Rank {
-  static FASTOPS_INLINE uint64_t of(float oriented, uint32_t row) {
-    const float value = oriented + 0.0f;  // no -0
-    int32_t bits;
-    memcpy(&bits, &value, sizeof(bits));
-    const uint32_t ordered = (bits ^ ((bits >> 31) | INT32_MIN)) | -int32_t{value != value};
-    return uint64_t{ordered} << 32 | ~row;
-  }
-  static FASTOPS_INLINE uint32_t row(uint64_t rank) { return ~static_cast<uint32_t>(rank); }
-  static FASTOPS_INLINE float value(uint64_t rank) {
-    const uint32_t ordered = rank >> 32, bits = ordered >> 31 ? ordered ^ 0x80000000 : ~ordered;
-    float value;
-    memcpy(&value, &bits, sizeof(value));
-    return value;
-  }
-};
-
-// The mean and the sum of squared deviations, merged as by Chan, Golub and LeVeque (1979).
-template <class A>
-struct Deviation {
-  using Value = A;
-  struct State {
-    A value, extra;
-  };
-  static FASTOPS_INLINE State empty() { return {0, 0}; }
-  static FASTOPS_INLINE State of(const Problem&, A value, uint32_t) { return {value, 0}; }
-  static FASTOPS_INLINE State merge(State a, uint32_t in_a, State b, uint32_t in_b) {
-    const A step = b.value - a.value, shift = step * (A(in_b) / A(max_of(in_a + in_b, 1)));
-    return {a.value + shift, a.extra + b.extra + step * (shift * A(in_a))};
-  }
-  static FASTOPS_INLINE Result<A> finish(const Problem& p, State s, uint32_t count) {
-    return {count < 2 ? 0 : std::sqrt(s.extra / A(count - p.unbiased))};
-  }
-};
-
-// The maximum, and the sum of exp(value - maximum).
-template <class A>
-struct LogSumExp {
-  using Value = A;
-  struct State {
-    A value, extra;
-  };
-  static FASTOPS_INLINE State empty() { return {-A(INFINITY), 0}; }
-  static FASTOPS_INLINE State of(const Problem&, A value, uint32_t) { return {value, 1}; }
-  static FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) {
-    const A ratio = std::exp(a.value == b.value ? 0 : -std::fabs(a.value - b.value));
-    const bool rises = b.value > a.value;
-    return {rises ? b.value : a.value,
-            (rises ? a.extra : b.extra) * ratio + (rises ? b.extra : a.extra)};
-  }
-  // A softmax keeps the two terms apart: their sum would round away the small one.
-  static FASTOPS_INLINE Result<A> finish(const Problem& p, State s, uint32_t) {
-    const A log_sum = std::log(s.extra);
-    return {p.is_softmax ? s.value : s.value + log_sum, log_sum};
-  }
-};
-
-template <class Policy>
-constexpr bool kHasArg = std::is_same_v<Policy, Extreme<typename Policy::Value>>;
-template <class Policy>
-constexpr bool kHasLogSum = std::is_same_v<Policy, LogSumExp<typename Policy::Value>>;
-
-// Calls `body` with the policy of `reduce`. All but Extreme, which never rounds, work in Precise.
-template <class A, class Precise = A, class Body>
-void visit_policy(Reduce reduce, Body&& body) {
-  if (reduce == Reduce::min || reduce == Reduce::max) return body(Extreme<A>{});
-  if (reduce == Reduce::prod) return body(Product<Precise>{});
-  if constexpr (!std::is_integral_v<A>) {
-    if (reduce == Reduce::std) return body(Deviation<Precise>{});
-    if (reduce == Reduce::logsumexp) return body(LogSumExp<Precise>{});
-  }
-  body(Sum<Precise>{});
+  reject("reduce is '", name, "'; use sum, mean, prod, min, max, std or logsumexp");
 }
 
-// The result for a segment, after `initial` has joined it as the last element.
-template <class Policy>
-FASTOPS_INLINE auto finish(const Problem& p, typename Policy::State state, uint32_t count,
-                           typename Policy::Value initial) {
-  if (!p.initial) return Policy::finish(p, state, count);
-  return Policy::finish(p, Policy::merge(state, count, Policy::of(p, initial, kNone), 1), 1);
-}
+struct Reducer {
+  Reduce reduce;
+  bool unbiased = false;
 
-FASTOPS_INLINE int64_t arg_of(const Problem& p, uint32_t row) {
-  return row == kNone ? -1 : p.layout.position(row);
-}
-
-// The states of N columns over the same rows.
-template <class Policy, int N>
-struct Partial {
-  typename Policy::State states[N];
-  uint32_t count;
-
-  static FASTOPS_INLINE Partial empty() {
-    Partial partial{{}, 0};
-    FASTOPS_UNROLL
-    for (int i = 0; i < N; ++i) partial.states[i] = Policy::empty();
-    return partial;
-  }
-  FASTOPS_INLINE void fold(const Problem& p, const Pack<typename Policy::Value, N>& values,
-                           uint32_t row) {
-    FASTOPS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      states[i] = Policy::merge(states[i], count, Policy::of(p, values[i], row), 1);
-    }
-    ++count;
-  }
-  FASTOPS_INLINE void append(const Partial& later) {
-    FASTOPS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      states[i] = Policy::merge(states[i], count, later.states[i], later.count);
-    }
-    count += later.count;
+  bool is_sum() const { return reduce == Reduce::sum || reduce == Reduce::mean; }
+  bool is_extreme() const { return reduce == Reduce::min || reduce == Reduce::max; }
+  bool is_softmax() const { return reduce >= Reduce::softmax; }
+  // The result of a segment with no rows and no `initial`.
+  double of_nothing() const {
+    return reduce == Reduce::prod ? 1 : reduce == Reduce::logsumexp ? -INFINITY : 0;
   }
 };
 
-// An upper bound on the size of a Partial of one column.
-inline constexpr int kPartialBytes = 24;
+// `initial` is folded as this row: the last, so that it loses ties.
+inline constexpr uint32_t kInitialRow = kNone - 1;
+
+template <class V>
+struct PolicyOf {
+  using Value = V;
+  using Result = V;
+  static constexpr bool kAdds = false;  // so its error grows with the length of a chain
+  FASTOPS_INLINE bool counts_rows() const { return false; }
+};
+
+// Also the mean of floats.
+template <class Value, class Total>
+struct Sum : PolicyOf<Value> {
+  struct State {
+    Total sum;
+  };
+  static constexpr bool kAdds = std::is_floating_point_v<Value>;
+  bool divides;
+
+  FASTOPS_INLINE bool counts_rows() const { return divides; }
+  FASTOPS_INLINE State empty() const { return {0}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, Value value, uint32_t) const {
+    return {s.sum + value};
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const { return {a.sum + b.sum}; }
+  FASTOPS_INLINE Value finish(State s, uint32_t count) const {
+    return divides ? s.sum / Total(max_of(count, 1)) : s.sum;
+  }
+};
+
+// The two halves of the values are added apart, so that neither sum can wrap. It rounds down.
+struct IntegerMean : PolicyOf<int64_t> {
+  struct State {
+    int64_t high;
+    uint64_t low;
+  };
+
+  FASTOPS_INLINE bool counts_rows() const { return true; }
+  FASTOPS_INLINE State empty() const { return {0, 0}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, int64_t value, uint32_t) const {
+    return {s.high + (value >> 32), s.low + uint32_t(value)};
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
+    return {a.high + b.high, a.low + b.low};
+  }
+  // Long division, with digits of 32 bits.
+  FASTOPS_INLINE int64_t finish(State s, uint32_t count) const {
+    const int64_t divisor = max_of(count, 1), high = s.high + int64_t(s.low >> 32);
+    const int64_t quotient = high / divisor - (high % divisor < 0);
+    const uint64_t rest = uint64_t(high - quotient * divisor) << 32 | uint32_t(s.low);
+    return (uint64_t(quotient) << 32) + rest / uint64_t(divisor);
+  }
+};
+
+// It wraps, as integers do.
+struct IntegerProduct : PolicyOf<int64_t> {
+  struct State {
+    uint64_t product;
+  };
+
+  FASTOPS_INLINE State empty() const { return {1}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, int64_t value, uint32_t) const {
+    return {s.product * value};
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
+    return {a.product * b.product};
+  }
+  FASTOPS_INLINE int64_t finish(State s, uint32_t) const { return s.product; }
+};
+
+// The exponent is kept apart, so only the result can overflow, whatever the order of the factors.
+template <class Value>
+struct Product : PolicyOf<Value> {
+  struct State {
+    double mantissa;
+    int64_t exponent;
+  };
+
+  FASTOPS_INLINE State empty() const { return {1, 0}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, Value value, uint32_t) const {
+    return merge(s, 0, sizeof(Value) == 4 ? State{value, 0} : normalised({value, 0}), 0);
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
+    return normalised({a.mantissa * b.mantissa, a.exponent + b.exponent});
+  }
+  FASTOPS_INLINE Value finish(State s, uint32_t) const {
+    const int64_t exponent = clamp(s.exponent, -2000, 2000), half = exponent / 2;
+    return s.mantissa * power_of_two(half) * power_of_two(exponent - half);
+  }
+
+ private:
+  static FASTOPS_INLINE double power_of_two(int64_t exponent) {
+    return bits_as<double>(uint64_t(exponent + 1023) << 52);
+  }
+  // With the mantissa in [1, 2), unless it is 0, denormal, infinite or NaN.
+  static FASTOPS_INLINE State normalised(State s) {
+    const uint64_t bits = bits_as<uint64_t>(s.mantissa);
+    const int64_t field = bits >> 52 & 0x7ff;
+    const int64_t shift = pick((field != 0) & (field != 0x7ff), field - 1023, 0);
+    return {bits_as<double>(bits - (uint64_t(shift) << 52)), s.exponent + shift};
+  }
+};
+
+template <class Value>
+struct Winner {
+  Value value;
+  uint32_t row;  // kNone if there were no rows, or `initial` won
+};
+
+// The maximum, and the minimum as the maximum in reversed order. A NaN wins, and of equals the
+// earlier row.
+template <class Value>
+struct Extreme : PolicyOf<Value> {
+  using Result = Winner<Value>;
+  using Row = BitsOf<Value>;
+  struct State {
+    Value oriented;
+    Row row;
+  };
+  Row reversal;  // the bits whose flip reverses the order; 0 for the maximum
+
+  static Extreme of(Reduce reduce) {
+    constexpr Row kFlip = std::is_integral_v<Value> ? ~Row{0} : Row{1} << (8 * sizeof(Row) - 1);
+    return {{}, reduce == Reduce::min ? kFlip : 0};
+  }
+  FASTOPS_INLINE Value orient(Value value) const {
+    return bits_as<Value>(bits_as<Row>(value) ^ reversal);
+  }
+  FASTOPS_INLINE State empty() const { return {0, kNone}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, Value value, uint32_t row) const {
+    const bool wins = (s.row == kNone) | beats(orient(value), s.oriented);
+    return {pick(wins, orient(value), s.oriented), pick(wins, Row{row}, s.row)};
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
+    const State earlier = a.row < b.row ? a : b, later = a.row < b.row ? b : a;
+    return later.row != kNone && beats(later.oriented, earlier.oriented) ? later : earlier;
+  }
+  FASTOPS_INLINE Result finish(State s, uint32_t) const {
+    return {pick(s.row == kNone, Value(0), orient(s.oriented)),
+            pick(s.row >= kInitialRow, kNone, uint32_t(s.row))};
+  }
+
+ private:
+  static FASTOPS_INLINE bool beats(Value later, Value earlier) {
+    return !(later <= earlier) & (earlier == earlier);
+  }
+};
+
+// Welford's update (1962), merged as by Chan, Golub and LeVeque (1979). It works on distances from
+// the first value, so that a large mean costs no digits, and in float64, which holds the square of
+// any float32.
+template <class Value>
+struct Deviation : PolicyOf<Value> {
+  struct State {
+    double mean, squares;
+    Value origin;
+  };
+  bool unbiased;
+
+  FASTOPS_INLINE bool counts_rows() const { return true; }
+  FASTOPS_INLINE State empty() const { return {0, 0, 0}; }
+  FASTOPS_INLINE State fold(State s, uint32_t count, Value value, uint32_t) const {
+    const Value origin = pick(count == 0, value, s.origin);
+    const double distance = double{value} - origin, step = distance - s.mean;
+    const double mean = s.mean + step * (1 / (count + 1.0));
+    return {mean, s.squares + step * (distance - mean), origin};
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t in_a, State b, uint32_t in_b) const {
+    if (in_a == 0 || in_b == 0) return in_a ? a : b;
+    const double step = (double{b.origin} - a.origin) + (b.mean - a.mean);
+    const double shift = step * (in_b / (double(in_a) + in_b));
+    return {a.mean + shift, a.squares + b.squares + step * shift * in_a, a.origin};
+  }
+  FASTOPS_INLINE Value finish(State s, uint32_t count) const {
+    return count < 2 ? 0 : std::sqrt(s.squares / (count - unbiased));
+  }
+};
+
+// The sum of exp(value - reference). The reference is one of the values, and moves only to one that
+// is larger by more than 1. If it followed the maximum, rising values would rescale the sum at
+// every row, and round it each time.
+template <class Value, class Total>
+struct LogSumExp : PolicyOf<Value> {
+  struct State {
+    Total sum;
+    Value reference;
+  };
+  static constexpr bool kAdds = true;
+
+  FASTOPS_INLINE State empty() const { return {0, -Value(INFINITY)}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, Value value, uint32_t) const {
+    return merge(s, 0, {1, value}, 0);
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
+    // Equal infinities count as equal.
+    const Value step = pick(a.reference == b.reference, Value(0), b.reference - a.reference);
+    const bool moves = step > 1;
+    const Value ratio = exponential(pick(moves, -step, step));
+    return {a.sum * pick(moves, ratio, 1) + b.sum * pick(moves, Value(1), ratio),
+            pick(moves, b.reference, a.reference)};
+  }
+  FASTOPS_INLINE Value finish(State s, uint32_t) const {
+    return s.reference + std::log(Value(s.sum));
+  }
+};
+
+// What turns a value into its softmax. The two terms stay apart: their sum would round away the
+// small one.
+template <class Value>
+struct Normaliser {
+  Value reference;
+  Value scale;  // the logarithm of the sum, or its inverse; negative for padding
+
+  static FASTOPS_INLINE Normaliser of_padding() { return {0, -1}; }
+  FASTOPS_INLINE Value softmax(Value value) const {
+    return pick(scale < 0, Value(0), exponential(value - reference) * scale);
+  }
+  FASTOPS_INLINE Value log_softmax(Value value) const {
+    return pick(scale < 0, -Value(INFINITY), value - reference - scale);
+  }
+};
+
+template <class Value, class Total>
+struct Normalising : LogSumExp<Value, Total> {
+  using Result = Normaliser<Value>;
+  bool log;
+
+  FASTOPS_INLINE Result finish(typename LogSumExp<Value, Total>::State s, uint32_t) const {
+    return {s.reference, log ? std::log(Value(s.sum)) : 1 / Value(s.sum)};
+  }
+};
+
+// Calls `body` with the policy for values computed in Value.
+template <class Value, Device kDevice, class Body>
+void visit_policy(const Reducer& reducer, Body&& body) {
+  const Reduce reduce = reducer.reduce;
+  if (reducer.is_extreme()) return body(Extreme<Value>::of(reduce));
+  if constexpr (std::is_integral_v<Value>) {
+    if (reduce == Reduce::sum) return body(Sum<Value, Value>{{}, false});
+    if (reduce == Reduce::mean) return body(IntegerMean{});
+    if (reduce == Reduce::prod) return body(IntegerProduct{});
+    reject("this reduction needs floating-point data");
+  } else {
+    using Total = std::conditional_t<kDevice == Device::cpu, double, Value>;
+    if (reducer.is_sum()) return body(Sum<Value, Total>{{}, reduce == Reduce::mean});
+    if (reduce == Reduce::prod) return body(Product<Value>{});
+    if (reduce == Reduce::std) return body(Deviation<Value>{{}, reducer.unbiased});
+    if (reduce == Reduce::logsumexp) return body(LogSumExp<Value, Total>{});
+    body(Normalising<Value, Total>{{}, reduce == Reduce::log_softmax});
+  }
+}
+
+template <Device kDevice, class Body>
+void visit_policy(DType dtype, const Reducer& reducer, Body&& body) {
+  visit_computed(dtype, [&]<class Value>(Value) { visit_policy<Value, kDevice>(reducer, body); });
+}
 
 }  // namespace fastops::scatter

@@ -1,7 +1,7 @@
 // Building a Segments from a sorted index or from offsets, for both devices.
 #pragma once
 
-#include "scatter/problem.h"
+#include "scatter/layout.h"
 
 namespace fastops::scatter {
 
@@ -29,9 +29,6 @@ struct SortedRule {
 struct OffsetsRule {
   int64_t size, length;
   bool cover;
-
-  explicit OffsetsRule(const Call& call)
-      : size(call.shape("offsets")[0]), length(call.integer("length")), cover(call.flag("cover")) {}
 
   FASTOPS_INLINE bool broken_at(const Indices& offsets, int64_t at) const {
     if (cover && at == size - 1 && offsets[at] != length) return true;

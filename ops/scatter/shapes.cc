@@ -1,6 +1,6 @@
 #include "scatter/shapes.h"
 
-#include "scatter/problem.h"
+#include "scatter/problems.h"
 
 namespace fastops::scatter {
 namespace {
@@ -20,11 +20,12 @@ void check_keys(int64_t keys) {
 }
 
 // `offsets` comes with a Segments, and tells how many segments that was built for.
-void check_offsets(const Call& call, const char* offsets, int64_t segments, const char* origin) {
+void check_offsets(const Call& call, const char* offsets, bool shared, int64_t segments,
+                   const char* origin) {
   if (!call.has(offsets)) return;
   check_vector(call, offsets);
   const int64_t size = call.shape(offsets)[0];
-  if (!known(size)) return;
+  if (shared || !known(size)) return;
   require(compatible(size - 1, segments), "the Segments has ", size - 1, " segments but ", origin,
           " has ", segments, "; they must agree");
 }
@@ -37,7 +38,7 @@ struct Lineup {
 
 // `segments` is given if the data has an entry for each row, and not if it has one for each key.
 Lineup line_up(const Call& call, const char* data_name, const char* index_name, int64_t signed_axis,
-               const int64_t* segments) {
+               const int64_t* segments, bool shared) {
   const Shape &data = call.shape(data_name), &index = call.shape(index_name);
   Lineup lineup{.rows = index.elements()};
   require(!index.ranked || index.rank() > 0, index_name,
@@ -67,7 +68,7 @@ Lineup line_up(const Call& call, const char* data_name, const char* index_name, 
   if (!segments) lineup.per_row.dims[axis] = lined[axis];
   lineup.counts.dims[axis] = lineup.per_key.dims[axis] = segments ? *segments : data[axis];
   check_keys(lineup.counts.elements());
-  check_offsets(call, "offsets", lineup.per_key[axis], segments ? "the output" : data_name);
+  check_offsets(call, "offsets", shared, lineup.per_key[axis], segments ? "the output" : data_name);
 
   int last = data.rank() - 1;
   while (last > axis && lined[last] == 1) --last;
@@ -80,11 +81,11 @@ Shape in_pairs(Shape shape) {
   return shape;
 }
 
-// An op that sorts wide rows returns its grouping, so that the gradient need not sort again.
 Shapes with_grouping(const Call& call, const Lineup& lineup, Shapes shapes) {
   const int64_t given = call.has("keys") ? call.shape("keys")[0] : 0;
   int64_t rows = kUnknown;
-  if (given > 0 || (known(lineup.width) && lineup.width < kWide)) {
+  const bool narrow = known(lineup.width) && lineup.width < Layout::kNarrowBelow;
+  if (!call.flag("with_grouping") || given > 0 || narrow) {
     rows = 0;
   } else if (known(given) && known(lineup.width)) {
     rows = lineup.rows;
@@ -93,50 +94,15 @@ Shapes with_grouping(const Call& call, const Lineup& lineup, Shapes shapes) {
   return shapes;
 }
 
-Shapes reduction_shapes(const Call& call, const Lineup& lineup) {
-  const Reduce reduce = parse_reduce(call.text("reduce"));
-  const bool extreme = reduce == Reduce::min || reduce == Reduce::max;
-  const bool counted = reduce == Reduce::mean || reduce == Reduce::std;
-  return with_grouping(call, lineup,
-                       {{"output", lineup.per_key},
-                        {"arg", extreme ? lineup.per_key : Shape{0}},
-                        {"count", in_pairs(counted ? lineup.counts : Shape{0})}});
+Shapes reduction_shapes(const Call& call, const Lineup& lineup, bool side_outputs) {
+  const Reducer reducer{parse_reduce(call.text("reduce"))};
+  const bool counted = reducer.reduce == Reduce::mean || reducer.reduce == Reduce::std;
+  return {{"output", lineup.per_key},
+          {"arg", side_outputs && reducer.is_extreme() ? lineup.per_key : Shape{0}},
+          {"count", in_pairs(side_outputs && counted ? lineup.counts : Shape{0})}};
 }
 
-}  // namespace
-
-Shapes infer_scatter(const Call& call) {
-  const int64_t segments = call.integer("num_segments");
-  const Lineup lineup = line_up(call, "src", "index", call.integer("axis"), &segments);
-  const Reduce reduce = parse_reduce(call.text("reduce"));
-  require(reduce < Reduce::std || is_float(call.input("src").dtype), "reduce is '",
-          call.text("reduce"), "', which needs a floating-point src");
-  if (call.has("initial")) {
-    require(reduce != Reduce::mean && reduce < Reduce::std, "initial was given, but reduce is '",
-            call.text("reduce"), "'; it works with sum, prod, min and max");
-    require(call.shape("initial").matches(lineup.per_key), "initial has shape ",
-            call.shape("initial"), "; it must have the shape of the output, ", lineup.per_key);
-  }
-  return reduction_shapes(call, lineup);
-}
-
-Shapes infer_softmax(const Call& call) {
-  const int64_t segments = call.integer("num_segments");
-  const Lineup lineup = line_up(call, "src", "index", call.integer("axis"), &segments);
-  lineup.per_key.elements();  // the scratch has this size
-  return with_grouping(call, lineup, {{"output", lineup.per_row}});
-}
-
-Shapes infer_gather(const Call& call) {
-  const Lineup lineup = line_up(call, "values", "index", call.integer("axis"), nullptr);
-  if (call.has("arg")) {
-    require(call.shape("arg").matches(call.shape("values")), "arg has shape ", call.shape("arg"),
-            "; it must have the shape of values, ", call.shape("values"));
-  }
-  return {{"output", lineup.per_row}};
-}
-
-Shapes infer_gather_scatter(const Call& call) {
+Lineup line_up_messages(const Call& call, bool source_shared, bool target_shared) {
   const Shape& values = call.shape("values");
   const Reduce reduce = parse_reduce(call.text("reduce"));
   require(reduce != Reduce::prod && reduce < Reduce::std, "reduce is '", call.text("reduce"),
@@ -144,7 +110,7 @@ Shapes infer_gather_scatter(const Call& call) {
   if (values.ranked) resolve_axis(0, values, "values");
   check_vector(call, "source");
   check_vector(call, "target", call.shape("source")[0]);
-  check_offsets(call, "source_offsets", values[0], "values");
+  check_offsets(call, "source_offsets", source_shared, values[0], "values");
   const int64_t edges = either(call.shape("source")[0], call.shape("target")[0]);
   if (call.has("weights")) {
     const Shape& weights = call.shape("weights");
@@ -160,7 +126,63 @@ Shapes infer_gather_scatter(const Call& call) {
   messages.inputs["target"].shape = {edges};
   if (values.ranked) messages.inputs["values"].shape.dims[0] = edges;
   const int64_t segments = call.integer("num_segments");
-  return reduction_shapes(call, line_up(messages, "values", "target", 0, &segments));
+  return line_up(messages, "values", "target", 0, &segments, target_shared);
+}
+
+}  // namespace
+
+Shapes infer_scatter(const Call& call) {
+  const int64_t segments = call.integer("num_segments");
+  const Lineup lineup =
+      line_up(call, "src", "index", call.integer("axis"), &segments, call.flag("shared"));
+  const Reduce reduce = parse_reduce(call.text("reduce"));
+  require(reduce < Reduce::std || is_float(call.input("src").dtype), "reduce is '",
+          call.text("reduce"), "', which needs a floating-point src");
+  if (call.has("initial")) {
+    require(reduce != Reduce::mean && reduce < Reduce::std, "initial was given, but reduce is '",
+            call.text("reduce"), "'; it works with sum, prod, min and max");
+    require(call.shape("initial").matches(lineup.per_key), "initial has shape ",
+            call.shape("initial"), "; it must have the shape of the output, ", lineup.per_key);
+  }
+  return with_grouping(call, lineup,
+                       reduction_shapes(call, lineup, call.flag("with_side_outputs")));
+}
+
+Shapes infer_softmax(const Call& call) {
+  const int64_t segments = call.integer("num_segments");
+  const Lineup lineup =
+      line_up(call, "src", "index", call.integer("axis"), &segments, call.flag("shared"));
+  lineup.per_key.elements();  // the scratch has this size
+  return with_grouping(call, lineup, {{"output", lineup.per_row}});
+}
+
+Shapes infer_gather(const Call& call) {
+  const Lineup lineup =
+      line_up(call, "values", "index", call.integer("axis"), nullptr, call.flag("shared"));
+  if (call.has("arg")) {
+    require(call.shape("arg").matches(call.shape("values")), "arg has shape ", call.shape("arg"),
+            "; it must have the shape of values, ", call.shape("values"));
+  }
+  return {{"output", lineup.per_row}};
+}
+
+Shapes infer_messages(const Call& call) {
+  const Lineup lineup = line_up_messages(call, call.flag("source_shared"), call.flag("shared"));
+  if (call.has("winners")) {
+    require(call.text("reduce") == "sum" && is_float(call.input("values").dtype),
+            "winners was given, so reduce must be 'sum', and values floats");
+    const Shape wanted = in_pairs(call.shape("values"));
+    require(call.shape("winners").matches(wanted), "winners has shape ", call.shape("winners"),
+            "; it must be ", wanted);
+  }
+  const Shapes shapes = reduction_shapes(call, lineup, call.flag("with_side_outputs"));
+  return {{"output", lineup.per_key},
+          {"winning_edges", in_pairs(shapes.at("arg"))},
+          {"count", shapes.at("count")}};
+}
+
+Shapes infer_gather_scatter(const Call& call) {
+  return reduction_shapes(call, line_up_messages(call, false, false), true);
 }
 
 Shapes infer_edge_dot(const Call& call) {
@@ -178,10 +200,17 @@ Shapes infer_edge_dot(const Call& call) {
 }
 
 Shapes infer_segments(const Call& call) {
-  check_vector(call, "index");
-  const int64_t rows = call.shape("index")[0], segments = call.integer("num_segments");
-  check_rows(rows, "index");
+  const Shape& index = call.shape("index");
+  const int64_t segments = call.integer("num_segments");
+  const char* role = range_rule(call.text("role"), segments).name;
+  check_rows(index.elements(), role);
   check_keys(segments);
+  if (!call.flag("group")) {
+    return {
+        {"checked_index", index}, {"grouped_order", {0}}, {"grouped_keys", {0}}, {"offsets", {0}}};
+  }
+  check_vector(call, "index");
+  const int64_t rows = index[0];
   return {{"checked_index", {rows}},
           {"grouped_order", {call.flag("sorted") ? 0 : rows}},
           {"grouped_keys", {rows}},

@@ -8,6 +8,7 @@ namespace fastops::scatter {
 Shapes infer_scatter(const Call& call);
 Shapes infer_softmax(const Call& call);
 Shapes infer_gather(const Call& call);
+Shapes infer_messages(const Call& call);
 Shapes infer_gather_scatter(const Call& call);
 Shapes infer_edge_dot(const Call& call);
 Shapes infer_segments(const Call& call);

@@ -156,27 +156,32 @@ class Scatter:
         inputs = {"src": data["src"], "index": data["index"]}
         if self.messages == "gather":
             return Call("FastopsGather", {"values": data["src"], "index": data["source"]}, options)
-        if self.index in ("sorted", "segments"):
+        options |= {"with_grouping": False, "source_validate": self.validate}
+        if self.index in ("sorted", "segments") or self.backward:
             grouping = options | {"sorted": self.index == "sorted"}
             made = harness.run(Call("FastopsSegments", {"index": data["index"]}, grouping), True)
-            inputs |= {"index": made.outputs["checked_index"], **_grouping(made.outputs)}
+            inputs |= {name: made.outputs[output] for name, output in _SEGMENTS_FIELDS.items()}
         if self.reduce == "softmax":
             return Call("FastopsScatterSoftmax", inputs, options)
         options["reduce"] = self.reduce
         if self.messages:
             ends = {"source": data["source"], "target": data["index"]}
-            return Call("FastopsGatherScatter", {"values": data["src"], **ends}, options)
+            return Call("FastopsPassMessages", {"values": data["src"], **ends}, options)
         forward = Call("FastopsScatter", inputs, options)
         if not self.backward:
             return forward
-        saved = harness.run(forward, True).outputs
-        inputs = {"values": data["backprop"], "index": data["index"], **_grouping(saved)}
-        inputs |= {"arg": saved["arg"]} if self.reduce == "max" else {}
-        return Call("FastopsGather", inputs, {"axis": 0, "validate": False})
+        saved = {name: inputs[name] for name in _SEGMENTS_FIELDS}
+        if self.reduce == "max":
+            saved["arg"] = harness.run(forward, True).outputs["arg"]
+        return Call("FastopsGather", {"values": data["backprop"], **saved}, options)
 
 
-def _grouping(outputs: Arrays) -> Arrays:
-    return {"order": outputs["grouped_order"], "keys": outputs["grouped_keys"]}
+_SEGMENTS_FIELDS = {
+    "index": "checked_index",
+    "order": "grouped_order",
+    "keys": "grouped_keys",
+    "offsets": "offsets",
+}
 
 
 Case = Bilateral | Hadamard | Scatter

@@ -32,6 +32,7 @@ const OpDescription& find(const char* name) {
 void run_on_cpu(const OpDescription& op, Call call, int thread_count) {
   std::vector<char> scratch(op.scratch_bytes(call, Device::cpu), char(kPoison));
   call.scratch = scratch.data();
+  pending_steering.choices.clear();  // sizing the scratch may have planned for other thread counts
   std::vector<std::jthread> threads;
   op.cpu(call, {thread_count,
                 [&](std::function<void()> task) { threads.emplace_back(std::move(task)); }});

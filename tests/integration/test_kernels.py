@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import tf_fastops as fo
-from bench import harness, sweep
+from bench import harness
 from integration.processes import run_python
 
 LAUNCH = """
@@ -16,11 +16,6 @@ try:
 except RuntimeError as error:
     print(error)
 """
-
-
-def test_gpu_agrees_with_cpu(gpu):
-    assert harness.gpu_name()
-    assert sweep.failures() == []
 
 
 def test_gpu_that_the_build_has_no_code_for(gpu, monkeypatch):

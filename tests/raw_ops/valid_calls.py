@@ -116,6 +116,8 @@ def _scatter():
     inputs = _floats(values=(4, 3, 5), weights=(6, 3)) | ends | count
     inputs |= _grouping(index) | _grouping(source, "source_")
     yield RawCall("FastopsGatherScatter", inputs, {}, "values:2")
+    winners = np.zeros((4, 3, 5, 2), np.uint16)
+    yield RawCall("FastopsPassMessages", inputs | {"winners": winners}, {})
     inputs = _floats(left=(4, 3, 5), right=(4, 3, 5)) | ends
     yield RawCall("FastopsEdgeDot", inputs, {"per_head": True}, "left:0 right:0")
     yield RawCall("FastopsSegments", {"index": index} | count, {}, "index:0")

@@ -1,80 +1,97 @@
-// How the CPU kernels cut up a reduction, and the scratch that they need. Tasks depend on shapes
-// and the number of threads alone, so results repeat.
+// How the CPU reduces segments. A plan depends on shapes and the number of threads alone, so
+// results repeat.
 #pragma once
 
-#include "core/cpu/parallel.h"
-#include "scatter/buffers.h"
-#include "scatter/reductions.h"
+#include "core/scratch.h"
+#include "scatter/problems.h"
 
 namespace fastops::scatter {
 
-// A stable counting sort. Each part of the rows counts its keys in a table of its own.
-struct CountingSort {
-  int64_t parts;
-  uint32_t* tables;
-
-  CountingSort(Arena& arena, const Layout& layout, bool needed)
-      : parts(clamp(layout.rows / max_of(4 * layout.keys, 1 << 16), 1, 16)),
-        tables(arena.take<uint32_t>(needed ? parts * (layout.keys + 1) : 0)) {}
-
-  // Fills `order_out` and `keys_out`, with padding last.
-  Grouping run(const Problem& p, const Threads& threads) const;
+// Every strategy folds rows into *cells*: the states of a block of columns of one segment.
+enum class CpuStrategy {
+  // Each task folds a share of the rows into a table of its own, with a cell for each key, and the
+  // tables are merged. Wins with many rows for each key, and a table that the caches hold.
+  row_shares,
+  // Each task owns a range of keys, and picks their rows out of the whole index. Wins unless keys
+  // far outnumber rows: it needs no sort, and reads the data in memory order, where a leap to a
+  // random row would cost a walk of the page tables.
+  key_ranges,
+  // Each task takes a share of the rows in the order of their keys. Wins if that order is given or
+  // the tables would be large, and keeps any number of threads busy whatever the skew.
+  grouped,
 };
 
-// Columns whose states a task keeps in its first-level cache.
 inline constexpr int kBlockColumns = 256;
-inline constexpr int kVectorColumns = 16;  // in the widest vector
 
-inline constexpr int kMaxStreamers = 16;
+// A block is up to kBlockColumns columns of one copy, or all the columns of several narrow copies.
+struct Blocking {
+  int columns, copies;
+  int64_t per_copy, count;
 
-// Whether the rows are better read in their own order: see reduce_streamed.cc.
-inline bool streams(const Problem& p) {
-  const Layout& l = p.layout;
-  const bool in_order = p.grouping && !p.grouping.order;
-  const bool large = l.rows >= 1 << 22 || l.rows * l.width * size_of(p.dtype) >= int64_t{1} << 31;
-  return large && p.wide() && !p.has_source && !in_order && l.flat && l.copies == 1 &&
-         l.width <= kBlockColumns && l.rows >= 4 * l.keys;
+  Blocking(const Layout& layout, int64_t most_copies);
+  int size() const { return columns * copies; }
+};
+
+// A stable radix sort of the rows by key, with padding last.
+struct CpuSort {
+  int passes, digit_bits;
+  int64_t digits, parts;
+
+  CpuSort(const Layout& layout, int threads);
+
+  struct Buffers {
+    uint32_t* counts;  // of each digit in each part
+    SortedRows spare;
+
+    Buffers(Arena& arena, const CpuSort& sort, int64_t rows)
+        : counts(arena.take<uint32_t>(sort.parts * sort.digits)),
+          spare{arena.take<uint32_t>(sort.passes > 1 ? rows : 0),
+                arena.take<uint32_t>(sort.passes > 1 ? rows : 0)} {}
+  };
+  void run(const Membership& members, const SortedRows& sorted, Arena& arena,
+           const Threads& threads) const;
+};
+
+struct CpuPlan {
+  CpuStrategy strategy;
+  int threads;
+  Blocking blocking;
+  int64_t cell_bytes;  // of the largest block
+  int64_t parts;       // of each block: shares of the rows, or ranges of the keys
+};
+
+// For an output that is not empty.
+CpuPlan plan_on_cpu(const Segmented& p, int threads);
+// As many as there is work for.
+int useful_threads(const Layout& layout, int threads);
+
+// The cells in a task's table, and after them enough that no two tables share a cache line.
+inline int64_t table_cells(const Layout& layout, const CpuPlan& plan) {
+  const int64_t ranges = plan.strategy == CpuStrategy::key_ranges ? plan.parts : 1;
+  return ceil_div(layout.keys, ranges) + ceil_div<int64_t>(128, plan.cell_bytes);
 }
 
+// Where a task of the `grouped` strategy leaves its first or last segment, which its neighbour may
+// share. The positions are in the order of the keys.
+struct LooseEnd {
+  bool exists;
+  uint32_t key, begin, end;
+};
+
 struct CpuBuffers {
-  StandIns stand_ins;
-  CountingSort sort;
-  int64_t parts;   // of the rows; narrow rows use at most one for each thread
-  int64_t blocks;  // of the columns, over all copies
-  int64_t block_columns;
-  int64_t slice;   // the most keys that a task streams
-  char* states;    // of a slice for each worker, if the rows are streamed
-  char* partials;  // wide: two for each task and column; narrow: tables
+  char* cells;  // the tables, or one for each loose end
+  LooseEnd* loose_ends = nullptr;
+  SortedRows sorted{};
+  bool* has_rows = nullptr;     // for each key
+  char* normalisers = nullptr;  // of a softmax by tables, shaped as a reduction's output
 
-  CpuBuffers(Arena& arena, const Call&, const Problem& p)
-      : stand_ins(arena, p, p.wide() && !p.grouping),
-        sort(arena, p.layout, p.wide() && !p.grouping) {
-    const Layout& l = p.layout;
-    blocks = l.copies * ceil_div(l.width, kBlockColumns);
-    block_columns = min_of(l.width, kBlockColumns);
-    int64_t count;
-    if (p.wide()) {
-      parts = clamp(l.rows * block_columns >> 16, 1, ceil_div<int64_t>(256, max_of(blocks, 1)));
-      count = parts > 1 ? 2 * blocks * parts * block_columns : 0;
-    } else {
-      parts = l.copies >= 8 ? 1 : clamp(l.rows / max_of(8 * l.keys, 1 << 16), 1, 16);
-      count = (parts > 1 ? parts : workers_for(l.copies)) * l.keys * l.width;
-    }
-    partials = arena.take<char>(count * kPartialBytes);
-    const int fields = p.reduce <= Reduce::prod ? 1 : 2;
-    const int64_t state =
-        fields * round_up(block_columns, kVectorColumns) * computed_size_of(p.dtype);
-    // Each slice costs a reading of the index, so there are few.
-    slice = min_of(l.keys, max_of(ceil_div(l.keys, 8), (8 << 20) / max_of(state, 1)));
-    states = arena.take<char>(streams(p) ? kMaxStreamers * slice * state : 0);
-  }
+  CpuBuffers(Arena& arena, const Segmented& p, const CpuPlan& plan);
 };
 
-struct CpuSegmentsBuffers {
-  CountingSort sort;
-
-  CpuSegmentsBuffers(Arena& arena, const Call& call, const Problem& p)
-      : sort(arena, p.layout, !call.flag("sorted")) {}
-};
+// A cell holds each field of the State for all its columns in turn, then any count.
+template <class Policy>
+int64_t cell_bytes_of(const Policy& policy, int columns) {
+  return columns * sizeof(typename Policy::State) + 8 * policy.counts_rows();
+}
 
 }  // namespace fastops::scatter

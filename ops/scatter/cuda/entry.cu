@@ -1,44 +1,102 @@
+// Runs a reduction or a softmax by its plan.
+#include <span>
+
 #include "core/cuda/check.cuh"
+#include "scatter/cuda/passes.h"
 #include "scatter/cuda/team.cuh"
-#include "scatter/ops.h"
+#include "scatter/entries.h"
 
 namespace fastops::scatter {
 namespace {
 
-void check_indices(const Problem& p, Stream stream) {
-  p.check_indices([&](const Indices& indices, auto rule) { check(indices, rule, stream); });
+// One wait serves them all.
+void check_indices(std::span<const IndexCheck> checks, Stream stream) {
+  std::optional<Alarm> alarm;
+  for (const auto& [index, rule] : checks) {
+    if (!index) continue;
+    if (!alarm) alarm.emplace(stream);
+    watch(index, rule, *alarm, stream);
+  }
+  if (!alarm || !alarm->wait()) return;
+  for (const auto& [index, rule] : checks) explain(index, rule, stream);
 }
 
-Problem run_reduction(const Call& call, Stream stream) {
-  Problem p(call);
-  Arena arena(call.scratch);
-  const CudaBuffers buffers(arena, call, p);
-  check_indices(p, stream);
-  buffers.stand_ins.complete(p);
-  if (buffers.sorts) group(p, buffers.sorter, stream);
-  if (!buffers.atomic || p.reduce == Reduce::mean)
-    fill_bytes(p.counts, 0, p.layout.keys * sizeof(uint32_t), stream);
-  if (!p.reduced) return p;
-  if (buffers.atomic) {
-    reduce_atomically(p, buffers.cells, stream);
-    return p;
+// The op has nothing else to write.
+void return_grouping(const Segmented& p, Arena& arena, Stream stream) {
+  if (p.returned_grouping) sort_rows(p.members, *p.returned_grouping, nullptr, {}, arena, stream);
+}
+
+// The grouping that the call has, or else a new one.
+Grouping grouping_of(const Segmented& p, const CudaBuffers& buffers, Arena& arena, Stream stream) {
+  if (p.grouping) return *p.grouping;
+  sort_rows(p.members, buffers.sorted, buffers.offsets, {}, arena, stream);
+  return {buffers.sorted.keys, buffers.sorted.order, buffers.offsets};
+}
+
+__global__ void fill_floats(Array values, int64_t count, double value) {
+  if (thread_index() >= count) return;
+  values.dtype == DType::f64 ? values.set(thread_index(), value)
+                             : values.set(thread_index(), float(value));
+}
+
+__global__ void fill_integers(Array values, int64_t count, int64_t value) {
+  if (thread_index() < count) values.set(thread_index(), value);
+}
+
+// As if every segment were empty.
+void fill_output(const Reduction& p, Stream stream) {
+  const Reduced& output = p.output;
+  const int64_t count = p.layout().key_elements(), bytes = count * size_of(p.dtype);
+  const double value = p.reducer.of_nothing();
+  if (output.initial) {
+    check_cuda(cudaMemcpyAsync(output.values.data, output.initial.data, bytes,
+                               cudaMemcpyDeviceToDevice, stream));
+  } else if (value == 0) {
+    fill_bytes(output.values.data, 0, bytes, stream);
+  } else if (is_float(p.dtype)) {
+    launch(fill_floats, grid_for(count), stream, output.values, count, value);
+  } else {
+    launch(fill_integers, grid_for(count), stream, output.values, count, value);
   }
-  visit_teams(p.dtype, buffers.tiling.teams, [&](auto tag, auto vector) {
-    reduce_grouped<decltype(tag), decltype(vector)::value>(p, buffers, stream);
-  });
-  return p;
+  if (output.arg) fill_bytes(output.arg, 0xff, count * sizeof(int64_t), stream);
+  if (output.winners) fill_bytes(output.winners, 0xff, count * sizeof(uint32_t), stream);
+  if (output.counts) fill_bytes(output.counts, 0, p.layout().keys * sizeof(uint32_t), stream);
 }
 
 }  // namespace
 
-void reduce_cuda(const Call& call, Stream stream) { run_reduction(call, stream); }
-
-void gather_cuda(const Call& call, Stream stream) {
-  const Problem p(call);
-  check_indices(p, stream);
-  spread(p, stream);
+void run_on_cuda(const Reduction& p, void* scratch, Stream stream) {
+  check_indices(p.checks, stream);
+  Arena arena(scratch);
+  if (!p.output.values) {
+    fill_output(p, stream);  // it may still have counts
+    return return_grouping(p, arena, stream);
+  }
+  const CudaPlan plan = plan_on_gpu(p, is_plain_sum(p));
+  const CudaBuffers buffers(arena, p, plan, is_plain_sum(p));
+  if (plan.strategy == CudaStrategy::atomics) return reduce_by_atomics(p, buffers, stream);
+  const Grouping grouping = grouping_of(p, buffers, arena, stream);
+  if (plan.bounds == Bounds::runs) fill_output(p, stream);
+  visit_teams(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
+    reduce_grouped<Value, Vector::value>(p, {p.layout(), grouping, plan, buffers.partials}, stream);
+  });
 }
 
-void softmax_cuda(const Call& call, Stream stream) { spread(run_reduction(call, stream), stream); }
+void run_on_cuda(const Softmax& p, void* scratch, Stream stream) {
+  check_indices({&p.check, 1}, stream);
+  Arena arena(scratch);
+  if (!p.output) return return_grouping(p, arena, stream);
+  const CudaPlan plan = plan_on_gpu(p, false);
+  const CudaBuffers buffers(arena, p, plan, false);
+  const Grouping grouping = grouping_of(p, buffers, arena, stream);
+  visit_teams(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
+    if constexpr (std::is_integral_v<Value>) {
+      reject_dtype(p.dtype);
+    } else {
+      softmax_grouped<Value, Vector::value>(p, {p.layout(), grouping, plan, buffers.partials},
+                                            stream);
+    }
+  });
+}
 
 }  // namespace fastops::scatter

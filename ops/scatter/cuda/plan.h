@@ -1,105 +1,116 @@
-// How the CUDA kernels cut up a reduction, and the scratch that they need.
+// How a GPU reduces segments and groups rows, and the scratch that it needs. Plain C++, so that
+// scratch can be sized without a device.
 #pragma once
 
 #include "core/cuda/sort.h"
-#include "scatter/buffers.h"
-#include "scatter/reductions.h"
+#include "scatter/problems.h"
 
 namespace fastops::scatter {
 
-inline constexpr int kThreads = 256;
+enum class CudaStrategy {
+  // No sort: every element is one atomic operation. Wins on narrow rows. Its sums do not repeat.
+  atomics,
+  // One launch. A team takes a segment, and leaves a long one to its whole block. Wins on small
+  // input, where a launch costs as much as the work.
+  whole_segments,
+  // A long segment is cut into pieces, which other teams take, and a second launch joins. Work is
+  // then even, whatever the skew.
+  cut_segments,
+};
 
-// A *team* of neighbouring threads reads a row together, each thread `vector` columns of it. Rows
-// too wide for a warp, and the copies of a row, are further *slices*.
+// How a team finds its segment among the grouped rows.
+enum class Bounds {
+  // A team for each key reads the offsets.
+  offsets,
+  // A team for each row takes the run of equal keys that starts there, if one does, after the
+  // output is filled. Wins if most segments are empty, and needs no memory for each key.
+  runs,
+};
+
+enum class SortStrategy {
+  // One launch: each block owns a range of keys, and picks its rows out of the whole index. Wins
+  // while the index is so small that every block can read it from the L2 cache.
+  key_ranges,
+  // A radix sort with digits of 9 bits, and two launches for each. Wins on a middling index, where
+  // CUB's larger number of launches and passes costs more than its tuning saves.
+  digits,
+  cub,
+};
+
+// A *team* is the threads of a warp that take one segment. They form a grid: a *column lane* has
+// `vector` neighbouring columns, and the *row lanes* take turns at the rows. Rows too wide for one
+// team, and the copies of a row, are further *slices*.
+//
+//   thread = (team * row lanes + row lane) * column lanes + column lane
 struct Teams {
-  int vector, lane_bits;
-  Divisor<int64_t> by_row_slices, by_slices;
+  int vector, column_bits, row_bits = 0;
+  int64_t row_vectors;
+  Divisor<int64_t> by_row_slices;
 
-  // A vector does not straddle a multiple of `run`.
-  Teams(DType dtype, int64_t width, int64_t run, int64_t copies)
-      : vector(computed_size_of(dtype) == 4 && run % 4 == 0 ? 4 : 1),
-        lane_bits(min_of(ceil_log2(width / vector), 5)),
-        by_row_slices(ceil_div(width, vector << lane_bits)),
-        by_slices(by_row_slices.value * copies) {}
-  explicit Teams(const Problem& p)
-      : Teams(p.dtype, p.layout.width, p.head_width, p.layout.copies) {}
-
-  FASTOPS_INLINE int lanes() const { return 1 << lane_bits; }
-  FASTOPS_INLINE int per_block() const { return kThreads >> lane_bits; }
-  FASTOPS_INLINE int64_t slices() const { return by_slices.value; }
-};
-
-// A block reduces a tile of the sorted rows, and each of its teams a chunk of that.
-struct Tiling {
-  static constexpr int kLeastChunk = 8;
-  static constexpr int kScalarChunk = 16;
-  Teams teams;
-  bool scalars;  // a vector whose index is sorted
-  int chunk;
-  int64_t tiles;
-
-  // Long chunks leave less to merge, but there must be enough blocks to fill the GPU.
-  explicit Tiling(const Problem& p)
-      : teams(p),
-        scalars(p.layout.flat && p.layout.width * p.layout.copies == 1 && !p.has_source &&
-                p.grouping && !p.grouping.order),
-        chunk(scalars ? kScalarChunk : kLeastChunk) {
-    while (rows() < 1024 && p.layout.rows * teams.slices() > 2048 * rows()) chunk *= 2;
-    tiles = ceil_div(p.layout.rows, rows());
+  // Only float32 values come in vectors, and none straddles a multiple of `run`.
+  static int vector_for(DType dtype, int64_t run) {
+    return traits_of(dtype).computed_in == DType::f32 && run % 4 == 0 ? 4 : 1;
   }
-  FASTOPS_INLINE int rows() const { return chunk * teams.per_block(); }
+  Teams(int vector, int64_t width, int most_column_bits = 5)
+      : vector(vector),
+        column_bits(min_of(ceil_log2(width / vector), most_column_bits)),
+        row_vectors(width / vector),
+        by_row_slices(ceil_div(row_vectors, 1 << column_bits)) {}
+
+  FASTOPS_INLINE int bits() const { return column_bits + row_bits; }
+  FASTOPS_INLINE int column_lanes() const { return 1 << column_bits; }
+  FASTOPS_INLINE int64_t row_slices() const { return by_row_slices.value; }
 };
 
-// Only float32 states come in vectors.
-constexpr int partial_bytes(int vector) { return vector > 1 ? 8 * vector + 4 : kPartialBytes; }
+// With vectors, column lanes look rows up for each other, this many at a time.
+inline constexpr int kVectorBatchBits = 2;
+
+struct CudaSort {
+  static constexpr int kMostDigitBits = 9;
+  SortStrategy strategy;
+  int64_t blocks = 0;
+  int passes = 0, digit_bits = 0;
+  int digits = 0;  // under `key_ranges`, the keys of a block
+
+  explicit CudaSort(const Layout& layout);
+
+  struct Buffers {
+    uint32_t* counts;  // of each digit in each block
+    SortedRows spare;
+    Sorter sorter;
+
+    Buffers(Arena& arena, const CudaSort& sort, int64_t rows);
+  };
+};
+
+struct CudaPlan {
+  CudaStrategy strategy;
+  Bounds bounds;
+  Teams teams;
+  int piece_bits = 0;  // pieces start at multiples of this power of two, in the order of the keys
+  int64_t pieces = 0;
+  uint32_t longest_for_a_team = kNone;
+};
+
+// For an output that is not empty. Atomics can add straight into the output of `plain_sum`.
+CudaPlan plan_on_gpu(const Segmented& p, bool plain_sum);
+bool is_plain_sum(const Reduction& p);
+
+// The states of N columns over the same rows.
+template <class Policy, int N>
+struct Partial {
+  typename Policy::State states[N];
+  uint32_t count;
+};
 
 struct CudaBuffers {
-  Tiling tiling;
-  bool atomic, sorts;
-  StandIns stand_ins;
-  Sorter sorter;
-  uint32_t* head_keys;
-  uint64_t* cells;  // what the atomics work on
-  char* partials;   // a head and a tail for each block and lane
+  char* cells = nullptr;       // for atomics
+  uint32_t* counts = nullptr;  // for a mean by atomics
+  char* partials = nullptr;    // two for each piece and vector: what precedes it, and its own
+  SortedRows sorted{};
+  int64_t* offsets = nullptr;
 
-  // Atomics win only on narrow rows, and their sums do not repeat. An extreme and its row must
-  // share 64 bits.
-  static bool suits_atomics(const Call& call, const Problem& p) {
-    const bool sum = (p.reduce == Reduce::sum || p.reduce == Reduce::mean) && !call.deterministic;
-    const bool extreme =
-        (p.reduce == Reduce::min || p.reduce == Reduce::max) && p.dtype != DType::f64;
-    return (sum || extreme) && is_float(p.dtype) && !p.wide() && !p.grouping && !p.has_source &&
-           p.reduced_elements() <= kMaxKeys;
-  }
-
-  CudaBuffers(Arena& arena, const Call& call, const Problem& p)
-      : tiling(p),
-        atomic(suits_atomics(call, p)),
-        sorts(!atomic && !p.grouping),
-        stand_ins(arena, p, sorts),
-        sorter(arena, sorts ? p.layout.rows : 0) {
-    const Teams& teams = tiling.teams;
-    const int64_t blocks = atomic ? 0 : times(tiling.tiles, teams.slices());
-    cells = arena.take<uint64_t>(atomic ? p.reduced_elements() : 0);
-    head_keys = arena.take<uint32_t>(blocks);
-    partials = arena.take<char>(2 * blocks * teams.lanes() * partial_bytes(teams.vector));
-  }
+  CudaBuffers(Arena& arena, const Segmented& p, const CudaPlan& plan, bool plain_sum);
 };
-
-struct CudaSegmentsBuffers {
-  Sorter sorter;
-
-  CudaSegmentsBuffers(Arena& arena, const Call& call, const Problem& p)
-      : sorter(arena, call.flag("sorted") ? 0 : p.layout.rows) {}
-};
-
-// Fills `order_out` and `keys_out`, with padding last, and makes them the problem's grouping.
-void group(Problem& p, const Sorter& sorter, Stream stream);
-// Defined in reduce.cuh, and compiled in two files so that they build in parallel.
-template <class A, int kVector>
-void reduce_grouped(const Problem& p, const CudaBuffers& buffers, Stream stream);
-void reduce_atomically(const Problem& p, uint64_t* cells, Stream stream);
-// Gives each row its key's entry: a gather, or the second half of a softmax.
-void spread(const Problem& p, Stream stream);
 
 }  // namespace fastops::scatter

@@ -1,156 +1,294 @@
-// The segmented reduction of grouped rows. Work is split by rows and not by segments, so a skewed
-// index costs no more than an even one, and the order of every sum is fixed.
-//
-// A team folds its chunk and writes each segment that lies inside it. What precedes its first
-// boundary is its *head*, and what follows its last is its *tail*. A scan over the block joins
-// tails to heads. That leaves a head and a tail for each tile, which a second kernel joins.
+// The reduction of grouped rows, for any source, policy and sink. The order of every sum follows
+// from the shapes and the grouping alone. jobs.cuh says how long segments are cut.
 #pragma once
 
-#include "scatter/cuda/emit.cuh"
-#include "scatter/cuda/fold.cuh"
+#include "core/strategy.h"
+#include "scatter/cuda/passes.h"
+#include "scatter/cuda/sinks.cuh"
 
 namespace fastops::scatter {
 
-// Extends each team's tail over the teams before it, back to one that had a boundary. Afterwards
-// `tails` and `bounded` hold the results for every thread.
+template <class Sink>
+inline constexpr bool kIsSoftmax = std::is_same_v<Sink, SoftmaxOutput>;
+
+// Lets each team do its job, and then the whole block those with more than `longest` steps.
+//   describe(team)                  gives a Task, whose job has a range of steps
+//   fold(task, turns)               gives a row lane's Partial
+//   finish(task, turns, partial)    gets the Partial of all the row lanes
+// Each is inlined once, which keeps the kernels small.
+template <class Policy, class Describe, class Fold, class Finish>
+__device__ __forceinline__ void share_out(const Policy& policy, const Teams& teams,
+                                          uint32_t longest, Describe describe, Fold fold,
+                                          Finish finish) {
+  const int block_bits = __ffs(blockDim.x) - 1;
+  const int64_t first_team = int64_t{blockIdx.x} << (block_bits - teams.bits());
+  unsigned* left_to_block = shared_memory<unsigned>();  // the teams' first lanes, warp by warp
+  unsigned left = 0;
+  for (int warp = -1, team = threadIdx.x >> teams.bits();;) {
+    const bool as_block = warp >= 0;
+    auto task = describe(first_team + team);
+    const bool too_long = !as_block && task.job.range.end - task.job.range.begin > longest;
+    if (too_long) task.job = {};
+
+    const int bits = as_block ? block_bits : teams.bits();
+    const int row_lane = (threadIdx.x & ((1 << bits) - 1)) >> teams.column_bits;
+    const Turns turns(task.job.range.begin, task.job.range.end, row_lane, bits - teams.column_bits);
+    auto partial = fold(task, turns);
+    merge_lanes(policy, partial, teams.column_bits, min_of(bits, 5));
+    if (as_block) {
+      merge_warps(policy, partial, teams.column_bits,
+                  reinterpret_cast<decltype(partial)*>(left_to_block + kWarp));
+    }
+    finish(task, turns, partial);
+
+    if (!as_block) {
+      if (longest == kNone) return;
+      const unsigned lanes = __ballot_sync(kAllLanes, too_long && threadIdx.x % (1 << bits) == 0);
+      if (threadIdx.x % kWarp == 0) left_to_block[threadIdx.x / kWarp] = lanes;
+      if (!__syncthreads_or(too_long)) return;
+    }
+    for (; !left; left = left_to_block[warp]) {
+      if (++warp == blockDim.x / kWarp) return;
+    }
+    team = (warp * kWarp + __ffs(left) - 1) >> teams.bits();
+    left &= left - 1;
+  }
+}
+
 template <class Sums>
-__device__ __forceinline__ void scan_tails(Sums tail, bool had_boundary, int lanes, Sums* tails,
-                                           bool* bounded) {
-  for (int distance = lanes;; distance *= 2) {
-    tails[threadIdx.x] = tail, bounded[threadIdx.x] = had_boundary;
-    const bool open = !had_boundary && threadIdx.x >= distance;
-    if (!__syncthreads_or(open)) return;
-    if (open) {
-      Sums joined = tails[threadIdx.x - distance];
-      joined.append(tail);
-      tail = joined, had_boundary = bounded[threadIdx.x - distance];
-    }
-    __syncthreads();
-  }
+int shared_bytes_to_share_out(const Teams& teams, int threads) {
+  return kWarp * sizeof(unsigned) + (threads / kWarp * sizeof(Sums) << teams.column_bits);
 }
 
-template <class Policy, int kVector, bool kScalars>
-__global__ void __launch_bounds__(kThreads, kScalars ? 4 : 3)
-    reduce_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling,
-                 uint32_t* head_keys, Partial<Policy, kVector>* partials) {
-  using A = typename Policy::Value;
-  using Sums = Partial<Policy, kVector>;
-  const Place place = kScalars ? Place() : Place(p.layout, tiling.teams);
-  const int lanes = kScalars ? 1 : tiling.teams.lanes();
-  Sums* heads = shared_memory<Sums>();
-  Sums* tails = heads + kThreads;
-  bool* bounded = reinterpret_cast<bool*>(tails + kThreads);
-  if (threadIdx.x == 0) head_keys[blockIdx.x] = kNone;
+struct Task {
+  Job job;
+  Place place;
 
-  Sums sums = Sums::empty();
-  uint32_t head_key = kNone;
-  const auto fold = [&](const Staged& slot, const Pack<A, kVector>& values) {
-    if (slot.offset >= 0) sums.fold(p, values, slot.row);
-    if (slot.ends == kNone) return;
-    if (head_key == kNone) {
-      head_key = slot.ends, heads[threadIdx.x] = sums;
-    } else {
-      emit(p, place, slot.ends, sums);
-    }
-    sums = Sums::empty();
-  };
-  if constexpr (kScalars) {
-    fold_scalars<A>(p, (place.tile * kThreads + place.team) * Tiling::kScalarChunk, fold);
-  } else {
-    fold_rows<A, kVector>(p, tiling, place, reinterpret_cast<Staged*>(bounded + kThreads), fold);
+  __device__ __forceinline__ bool is_written_by(const Turns& turns) const {
+    return job.kind != Job::none && place.active && turns.first == job.range.begin;
   }
+};
 
-  scan_tails(sums, head_key != kNone, lanes, tails, bounded);
-  Sums* tile_ends = partials + 2 * int64_t{blockIdx.x} * lanes + place.lane;
-  if (threadIdx.x >= kThreads - lanes) tile_ends[lanes] = tails[threadIdx.x];
-  if (head_key == kNone) return;
-  sums = place.team ? tails[threadIdx.x - lanes] : Sums::empty();
-  sums.append(heads[threadIdx.x]);
-  if (place.team && bounded[threadIdx.x - lanes]) return emit(p, place, head_key, sums);
-  tile_ends[0] = sums;
-  if (place.lane == 0) head_keys[blockIdx.x] = head_key;
-}
-
-// A block ends the first segment of one tile. Its teams share out the tails that belong to it.
-template <class Policy, int kVector>
-__global__ void __launch_bounds__(kThreads)
-    join_tiles(const __grid_constant__ Problem p, const __grid_constant__ Tiling tiling,
-               const uint32_t* head_keys, const Partial<Policy, kVector>* partials) {
-  using Sums = Partial<Policy, kVector>;
-  const uint32_t key = head_keys[blockIdx.x];
-  if (key == kNone) return;
-  const Place place(p.layout, tiling.teams);
-  const int lanes = tiling.teams.lanes(), teams = blockDim.x >> tiling.teams.lane_bits;
-  // How many tiles before this one end inside the segment. Each thread probes one, first near by.
-  const auto probe = [&](int64_t known, int64_t step) {
-    const int64_t tile = place.tile - known - (threadIdx.x + 1) * step;
-    return __syncthreads_count(tile >= 0 && p.grouping.keys[(tile + 1) * tiling.rows() - 1] == key);
-  };
-  int64_t count = probe(0, 1);
-  for (int64_t step = count < blockDim.x ? 0 : place.tile; step > 1;) {
-    step = ceil_div(step, blockDim.x);
-    count += probe(count, step) * step;
-  }
-
-  const int64_t stride = 2 * tiling.teams.slices() * lanes, each = ceil_div(count, teams);
-  const Sums* head = partials + 2 * int64_t{blockIdx.x} * lanes + place.lane;
-  const int64_t end = min_of(count, (place.team + 1) * each);
-  Sums sums = Sums::empty();
-#pragma unroll 8
-  for (int64_t i = place.team * each; i < end; ++i) sums.append(head[(i - count) * stride + lanes]);
-  if (count > 1) {
-    Sums* shares = shared_memory<Sums>();
-    shares[threadIdx.x] = sums;
-    __syncthreads();
-    for (int team = 1; place.team == 0 && team < min_of(count, teams); ++team) {
-      sums.append(shares[team * lanes + place.lane]);
-    }
-  }
-  if (place.team) return;
-  sums.append(*head);
-  emit(p, place, key, sums);
-}
-
-inline constexpr int kKeysPerTeam = 16;
+// The teams of the pieces come first, as they have the most to do.
+struct Crew {
+  Teams teams;
+  Numbering pieces, segments;
+  uint32_t longest_for_a_team;
+};
 
 template <class Policy, int kVector>
-__global__ void __launch_bounds__(kThreads)
-    fill_empty(const __grid_constant__ Problem p, const __grid_constant__ Teams teams) {
-  const Place place(p.layout, teams);
-  const int64_t first = place.tile * teams.per_block() * kKeysPerTeam + place.team;
-  unsigned empty = 0;
+inline constexpr int kBlocksOnMultiprocessor = sizeof(Partial<Policy, kVector>) <= 36 ? 4 : 2;
+
+template <class Policy, int kVector, class Source, class Sink>
+__global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVector>)
+    reduce_segments(const __grid_constant__ Traversal t, const __grid_constant__ Crew crew,
+                    const __grid_constant__ Source source, const Policy policy,
+                    const __grid_constant__ Sink sink, Partial<Policy, kVector>* slots) {
+  using Value = typename Policy::Value;
+  using Sums = Partial<Policy, kVector>;
+  const Teams& teams = crew.teams;
+  if constexpr (kIsSoftmax<Sink>) write_padding(t, sink, policy);
+
+  const auto describe = [&](int64_t team) {
+    const bool of_piece = team < crew.pieces.teams;
+    const auto [copy, unit, row_slice] = of_piece
+                                             ? crew.pieces.split(teams, team)
+                                             : crew.segments.split(teams, team - crew.pieces.teams);
+    Task task{{}, {t.layout, teams, copy, row_slice}};
+    if (of_piece) {
+      task.job = t.segment_of_piece(unit);
+      if (task.job.kind == Job::piece) task.job.range = t.rows_of_piece(unit, task.job.range);
+    } else if (team - crew.pieces.teams < crew.segments.teams) {
+      task.job = t.segment_job(unit);
+    }
+    return task;
+  };
+
+  // A policy that adds starts afresh after a few rows, which keeps every chain of additions short.
+  const auto fold_rows = [&](const Task& task, const Turns& turns) {
+    Sums total = empty_partial<kVector>(policy), recent = total;
+    visit_rows<Value, kVector>(
+        t.layout, t.grouping, source, teams, task.place, turns,
+        [&](const Batch<Value, kVector>& batch) {
 #pragma unroll
-  for (int i = 0; i < kKeysPerTeam; ++i) {
-    const int64_t key = first + i * teams.per_block();
-    empty |= (key < p.layout.keys && p.counts[key] == 0) << i;
+          for (int i = 0; i < batch.kRows; ++i) {
+            if (batch.offsets[i] >= 0) fold(policy, recent, batch.values[i], batch.rows[i]);
+          }
+        },
+        [&] {
+          if (!Policy::kAdds) return;
+          total = merged(policy, total, recent), recent = empty_partial<kVector>(policy);
+        });
+    return Policy::kAdds ? total : recent;
+  };
+
+  const auto finish = [&](const Task& task, Turns turns, const Sums& sums) {
+    const Job& job = task.job;
+    const bool writes = task.is_written_by(turns);
+    if (writes && job.kind != Job::whole) {
+      const bool own = job.kind == Job::piece;
+      slots[t.slot((own ? job.range.begin : job.range.end) >> t.piece_bits, own, task.place)] =
+          sums;
+    }
+    if constexpr (kIsSoftmax<Sink>) {
+      if (job.kind != Job::whole) turns.count = 0;
+      normalise(t, teams, sink, policy, task.place, turns, sums);
+    } else if (writes && job.kind != Job::piece) {
+      // Before a cut too: if the keys are forged no join follows, and no output may stay unwritten.
+      write_results(t.layout, sink, policy, task.place, job.key, sums);
+    }
+  };
+  share_out(policy, teams, crew.longest_for_a_team, describe, fold_rows, finish);
+}
+
+// A job's steps are slots here: the one before the cut, and then each piece's own. A softmax leaves
+// the total in the first.
+template <class Policy, int kVector, class Sink>
+__global__ void __launch_bounds__(kBlock)
+    join_pieces(const __grid_constant__ Traversal t, const __grid_constant__ Crew crew,
+                const Policy policy, const __grid_constant__ Sink sink,
+                Partial<Policy, kVector>* slots) {
+  using Sums = Partial<Policy, kVector>;
+  const auto describe = [&](int64_t team) {
+    const auto [copy, piece, row_slice] = crew.pieces.split(crew.teams, team);
+    Task task{{}, {t.layout, crew.teams, copy, row_slice}};
+    if (team >= crew.pieces.teams) return task;
+    const Job segment = t.segment_of_piece(piece);
+    if (segment.kind == Job::none || t.first_piece_of(segment.range) != piece) return task;
+    task.job = {
+        Job::whole, segment.key, {piece - 1, ((segment.range.end - 1) >> t.piece_bits) + 1}};
+    return task;
+  };
+
+  const auto fold_slots = [&](const Task& task, const Turns& turns) {
+    constexpr int kAtOnce = sizeof(Sums) <= 20 ? 8 : sizeof(Sums) <= 36 ? 4 : 2;
+    const Sums nothing = empty_partial<kVector>(policy);
+    Sums total = nothing;
+    for (uint32_t done = 0; done < turns.count && task.place.active; done += kAtOnce) {
+      Sums loaded[kAtOnce];
+      uint32_t keys[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const uint32_t step = turns[min_of(done + i, turns.count - 1)];
+        const bool own = step != task.job.range.begin;
+        loaded[i] = slots[t.slot(step + !own, own, task.place)];
+        keys[i] = t.key_of_piece(step + !own);  // with forged keys, a piece may have been left out
+      }
+      Sums recent = nothing;
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (done + i < turns.count && keys[i] == task.job.key)
+          recent = merged(policy, recent, loaded[i]);
+      }
+      total = merged(policy, total, recent);
+    }
+    return total;
+  };
+
+  const auto finish = [&](const Task& task, const Turns& turns, const Sums& sums) {
+    if (!task.is_written_by(turns)) return;
+    if constexpr (kIsSoftmax<Sink>) {
+      slots[t.slot(task.job.range.begin + 1, false, task.place)] = sums;
+    } else {
+      write_results(t.layout, sink, policy, task.place, task.job.key, sums);
+    }
+  };
+  share_out(policy, crew.teams, crew.longest_for_a_team, describe, fold_slots, finish);
+}
+
+// The first piece of a segment also takes the rows before the cut.
+template <class Policy, int kVector>
+__global__ void __launch_bounds__(kBlock)
+    normalise_pieces(const __grid_constant__ Traversal t, const __grid_constant__ Crew crew,
+                     const Policy policy, const __grid_constant__ SoftmaxOutput output,
+                     const Partial<Policy, kVector>* slots) {
+  const Teams& teams = crew.teams;
+  const int64_t team = thread_index() >> teams.bits();
+  const auto [copy, piece, row_slice] = crew.pieces.split(teams, team);
+  const Place place(t.layout, teams, copy, row_slice);
+  const Job segment = team < crew.pieces.teams ? t.segment_of_piece(piece) : Job{};
+  Range range;
+  auto total = empty_partial<kVector>(policy);
+  if (segment.kind != Job::none) {
+    const uint32_t first_piece = t.first_piece_of(segment.range);
+    range = t.rows_of_piece(piece, segment.range);
+    if (piece == first_piece) range.begin = segment.range.begin;
+    if (place.active) total = slots[t.slot(first_piece, false, place)];
   }
-  for (; empty; empty &= empty - 1) {
-    emit(p, place, first + (__ffs(empty) - 1) * teams.per_block(),
-         Partial<Policy, kVector>::empty());
+  const int row_lane = (threadIdx.x & ((1 << teams.bits()) - 1)) >> teams.column_bits;
+  normalise(t, teams, output, policy, place, {range.begin, range.end, row_lane, teams.row_bits},
+            total);
+}
+
+inline Grid grid_of_teams(int64_t teams, const Teams& shape, int threads, int shared_bytes = 0) {
+  return {ceil_div(teams, threads >> shape.bits()), threads, shared_bytes};
+}
+
+template <int kVector, class Policy, class Source, class Sink>
+void launch_reduction(const GroupedRows& rows, const Policy& policy, const Source& source,
+                      const Sink& sink, Stream stream) {
+  using Sums = Partial<Policy, kVector>;
+  const auto& [layout, grouping, plan, memory] = rows;
+  const Traversal t(layout, grouping, plan);
+  Sums* slots = reinterpret_cast<Sums*>(memory);
+  const Teams& teams = plan.teams;
+  const Crew crew{
+      teams, {layout, teams, plan.pieces}, {layout, teams, t.units()}, plan.longest_for_a_team};
+
+  // A block stays until its slowest team is done, so without a use for large ones they are small.
+  const int threads = t.cuts ? 128 : kBlock;
+  Grid grid = grid_of_teams(crew.pieces.teams + crew.segments.teams, teams, threads,
+                            t.cuts ? 0 : shared_bytes_to_share_out<Sums>(teams, threads));
+  if (kIsSoftmax<Sink>) {  // enough for any padding
+    grid.blocks = max_of(grid.blocks, min_of(ceil_div(layout.row_elements(), 16 * threads), 1024));
+  }
+  launch(reduce_segments<Policy, kVector, Source, Sink>, grid, stream, t, crew, source, policy,
+         sink, slots);
+  if (plan.pieces < 2) return;
+
+  // Narrow teams, so that the slots of one huge segment are shared among several blocks.
+  const Teams joiners(kVector, layout.width, kVector > 1 ? 1 : 2);
+  const Crew join{
+      joiners, {layout, joiners, plan.pieces}, {layout, joiners, 0}, uint32_t(part_size(32, 2))};
+  launch(join_pieces<Policy, kVector, Sink>,
+         grid_of_teams(join.pieces.teams, joiners, kBlock,
+                       shared_bytes_to_share_out<Sums>(joiners, kBlock)),
+         stream, t, join, policy, sink, slots);
+  if constexpr (kIsSoftmax<Sink>) {
+    launch(normalise_pieces<Policy, kVector>, grid_of_teams(crew.pieces.teams, teams, threads),
+           stream, t, crew, policy, sink, slots);
   }
 }
 
-template <class A, int kVector>
-void reduce_grouped(const Problem& p, const CudaBuffers& b, Stream stream) {
-  const Tiling& tiling = b.tiling;
-  const Teams& teams = tiling.teams;
-  visit_policy<A>(p.reduce, [&]<class Policy>(Policy) {
-    using Sums = Partial<Policy, kVector>;
-    static_assert(sizeof(Sums) <= partial_bytes(kVector));
-    auto* partials = reinterpret_cast<Sums*>(b.partials);
-    const int64_t blocks = tiling.tiles * teams.slices();
-    const int shared = kThreads * (2 * sizeof(Sums) + 1) +
-                       (tiling.scalars ? 0 : staged_slots(tiling) * sizeof(Staged));
-    const int joiners = clamp(8 * teams.lanes(), 2 * kWarp, kThreads / 2);
-    const auto kernel = tiling.scalars ? reduce_tiles<Policy, kVector, kVector == 1>
-                                       : reduce_tiles<Policy, kVector, false>;
-    launch(kernel, {blocks, kThreads, shared}, stream, p, tiling, b.head_keys, partials);
-    launch(join_tiles<Policy, kVector>, {blocks, joiners, joiners * int{sizeof(Sums)}}, stream, p,
-           tiling, b.head_keys, partials);
-    launch(fill_empty<Policy, kVector>,
-           {ceil_div(p.layout.keys, teams.per_block() * kKeysPerTeam) * teams.slices(), kThreads},
-           stream, p, teams);
+// The pairs that the shape rules allow. No others are compiled.
+template <class Policy, class Source, class Value = typename Policy::Value>
+inline constexpr bool kReduces =
+    std::is_same_v<Source, WinningMessages>
+        ? std::is_same_v<Policy, Sum<Value, Value>> && std::is_floating_point_v<Value>
+    : std::is_same_v<Source, Messages>
+        ? std::is_same_v<Policy, Sum<Value, Value>> || std::is_same_v<Policy, Extreme<Value>> ||
+              std::is_same_v<Policy, IntegerMean>
+        : !std::is_same_v<typename Policy::Result, Normaliser<Value>>;
+
+template <class Value, int kVector>
+void reduce_grouped(const Reduction& p, const GroupedRows& rows, Stream stream) {
+  visit_policy<Value, Device::cuda>(p.reducer, [&]<class Policy>(const Policy& policy) {
+    std::visit(
+        [&]<class Source>(const Source& source) {
+          if constexpr (kReduces<Policy, Source>) {
+            launch_reduction<kVector>(rows, policy, source, p.output, stream);
+          } else {
+            throw std::logic_error("the shape rule let through a reduction that has no kernel");
+          }
+        },
+        p.source);
   });
+}
+
+template <class Value, int kVector>
+void softmax_grouped(const Softmax& p, const GroupedRows& rows, Stream stream) {
+  const Normalising<Value, Value> policy{{}, p.reducer.reduce == Reduce::log_softmax};
+  launch_reduction<kVector>(rows, policy, PlainRows{p.src}, SoftmaxOutput{p.src, p.output}, stream);
 }
 
 }  // namespace fastops::scatter

@@ -1,47 +1,43 @@
-// A thread's place in its team, and its accesses to a row.
+// A thread's columns, and its accesses to them.
 #pragma once
 
 #include "core/cuda/launch.cuh"
+#include "core/pack.h"
 #include "scatter/cuda/plan.h"
 
 namespace fastops::scatter {
 
-// Blocks are numbered slice first, so that those which share rows run together.
 struct Place {
-  int64_t tile, slice, column, in_rows, in_keys;
-  int team, lane;
+  int64_t column;
+  int64_t in_rows, in_keys;  // from the offset of a row, and of a key
+  int64_t vector;            // its number, over all copies
   bool active;
 
-  // For a vector of scalars.
-  __device__ __forceinline__ Place()
-      : tile(blockIdx.x),
-        slice(0),
-        column(0),
-        in_rows(0),
-        in_keys(0),
-        team(threadIdx.x),
-        lane(0),
-        active(true) {}
-
-  __device__ __forceinline__ Place(const Layout& layout, const Teams& teams)
-      : tile(teams.by_slices.quotient(blockIdx.x)),
-        slice(blockIdx.x - tile * teams.slices()),
-        team(threadIdx.x >> teams.lane_bits),
-        lane(threadIdx.x & (teams.lanes() - 1)) {
-    const int64_t copy = teams.by_row_slices.quotient(slice);
-    column =
-        (((slice - copy * teams.by_row_slices.value) << teams.lane_bits) + lane) * teams.vector;
-    in_rows = layout.row_copy(copy) + column, in_keys = layout.key_copy(copy) + column;
-    active = column < layout.width;
+  __device__ __forceinline__ Place(const Layout& layout, const Teams& teams, int64_t copy,
+                                   int64_t row_slice) {
+    vector = (row_slice << teams.column_bits) + (threadIdx.x & (teams.column_lanes() - 1));
+    active = vector < teams.row_vectors;
+    in_rows = in_keys = column = vector * teams.vector;
+    if (copy == 0) return;
+    in_rows += layout.row_copy(copy), in_keys += layout.key_copy(copy);
+    vector += copy * teams.row_vectors;
   }
+
+  // For a thread that is in no team, and has one column.
+  __device__ __forceinline__ Place(const Layout& layout, int64_t copy, int64_t column)
+      : column(column),
+        in_rows(layout.row_copy(copy) + column),
+        in_keys(layout.key_copy(copy) + column),
+        vector(copy * layout.width + column),
+        active(true) {}
 };
 
 // Issues all the loads before it converts any. A negative offset gives zeros.
-template <class A, int kVector, int kCount>
+template <class Value, int kVector, int kCount>
 __device__ __forceinline__ void load_rows(const Array& from, int64_t shift,
                                           const int64_t (&offsets)[kCount],
-                                          Pack<A, kVector> (&values)[kCount]) {
-  visit_stored<A>(from.dtype, [&](auto tag) {
+                                          Pack<Value, kVector> (&values)[kCount]) {
+  visit_stored<Value>(from.dtype, [&](auto tag) {
     Raw<decltype(tag), kVector> raw[kCount] = {};
     const auto* start = from.as<decltype(tag)>() + shift;
 #pragma unroll
@@ -53,21 +49,21 @@ __device__ __forceinline__ void load_rows(const Array& from, int64_t shift,
   });
 }
 
-template <class A, int kVector>
-__device__ __forceinline__ Pack<A, kVector> load_row(const Array& from, int64_t at) {
-  Pack<A, kVector> values;
-  visit_stored<A>(from.dtype,
-                  [&](auto tag) { values = load_widened<kVector>(from.as<decltype(tag)>() + at); });
+template <class Value, int kVector>
+__device__ __forceinline__ Pack<Value, kVector> load_row(const Array& from, int64_t at) {
+  Pack<Value, kVector> values;
+  visit_stored<Value>(
+      from.dtype, [&](auto tag) { values = load_widened<kVector>(from.as<decltype(tag)>() + at); });
   return values;
 }
 
-template <class A, int kVector>
+template <class Value, int kVector>
 __device__ __forceinline__ void store_row(const Array& to, int64_t at,
-                                          const Pack<A, kVector>& values) {
-  visit_stored<A>(to.dtype, [&](auto tag) { store_pack(to.as<decltype(tag)>() + at, values); });
+                                          const Pack<Value, kVector>& values) {
+  visit_stored<Value>(to.dtype, [&](auto tag) { store_pack(to.as<decltype(tag)>() + at, values); });
 }
 
-// Calls `body(A, vector)` with the two as a value and as an integral constant.
+// Calls `body(Value, vector)` with the two as a value and as an integral constant.
 template <class Body>
 void visit_teams(DType dtype, const Teams& teams, Body body) {
   if (teams.vector == 4) return body(float{}, std::integral_constant<int, 4>{});

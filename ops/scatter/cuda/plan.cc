@@ -1,0 +1,175 @@
+#include "scatter/cuda/plan.h"
+
+#include "core/strategy.h"
+#include "scatter/entries.h"
+
+namespace fastops::scatter {
+namespace {
+
+constexpr int64_t kSmallRows = 1 << 15;
+constexpr int64_t kBusyThreads = 1 << 16;  // enough to keep a large GPU's memory busy
+constexpr int64_t kSortBlocks = 128;       // about one for each multiprocessor of a large GPU
+
+int64_t partial_bytes(const Segmented& p, int vector) {
+  int64_t bytes = 0;
+  visit_policy<Device::cuda>(p.dtype, p.reducer, [&]<class Policy>(const Policy&) {
+    bytes = vector == 4 ? sizeof(Partial<Policy, 4>) : sizeof(Partial<Policy, 1>);
+  });
+  return bytes;
+}
+
+int64_t piece_bytes(const Segmented& p, const Teams& teams) {
+  return 2 * p.layout().copies * teams.row_vectors * partial_bytes(p, teams.vector);
+}
+
+// An extreme and its row must share 64 bits.
+int64_t atomic_cell_bytes(const Segmented& p) {
+  return p.layout().key_elements() * (p.reducer.is_extreme() ? 8 : computed_size_of(p.dtype));
+}
+
+bool allows_atomics(const Segmented& p) {
+  const bool sum = p.reducer.is_sum() && !p.deterministic;
+  const bool extreme = p.reducer.is_extreme() && p.dtype != DType::f64;
+  return (sum || extreme) && is_float(p.dtype) && p.has_plain_rows() && p.layout().is_narrow() &&
+         !p.grouping && p.layout().key_elements() <= kMaxKeys;
+}
+
+// As many row lanes as the usual segment gives a batch of rows each. Where that leaves the GPU
+// short of threads, column lanes give way to more.
+Teams teams_for(const Segmented& p, int64_t segments) {
+  const Layout& layout = p.layout();
+  int64_t run = layout.width;
+  std::visit(
+      [&]<class Source>(const Source& source) {
+        if constexpr (std::is_base_of_v<Messages, Source>) run = source.head_width;
+      },
+      p.source);
+  const int vector = layout.is_narrow() ? 1 : Teams::vector_for(p.dtype, run);
+  const int least_column_bits = vector > 1 ? kVectorBatchBits : 0;
+  const int64_t usual_rows = layout.rows / max_of(segments, 1);
+
+  Teams teams(vector, layout.width);
+  teams.column_bits = max_of(teams.column_bits, least_column_bits);
+  while (usual_rows >> teams.row_bits >= 12) {
+    if (teams.bits() == 5) {
+      const int64_t threads = segments * layout.copies * teams.row_slices() * 32;
+      if (threads >= kBusyThreads || teams.column_bits <= 3 || layout.rows > kSmallRows) break;
+      const int row_bits = teams.row_bits;
+      teams = Teams(vector, layout.width, teams.column_bits - 1);
+      teams.row_bits = row_bits;
+    }
+    ++teams.row_bits;
+  }
+  return teams;
+}
+
+// Short pieces keep small input parallel, and long ones leave less to join.
+int piece_bits_for(const Segmented& p, const Teams& teams, int64_t segments) {
+  const Layout& layout = p.layout();
+  const int64_t lanes = layout.rows * layout.copies * teams.row_slices() << teams.column_bits;
+  const int longest = layout.rows > 256 * segments ? 7 : 6;
+  int bits =
+      teams.row_bits + part_size(clamp(ceil_log2(lanes / (4 * kBusyThreads)), 4, longest), 1);
+  while ((layout.rows >> bits) * piece_bytes(p, teams) > p.scratch_limit / 4) ++bits;
+  return min_of(bits, 30);
+}
+
+int64_t sort_bytes(const Layout& layout) {
+  return bytes_of<CudaSort::Buffers>(CudaSort(layout), layout.rows);
+}
+
+int64_t scratch_of(const Segmented& p, bool has_output, bool plain_sum) {
+  if (!has_output) return p.returned_grouping ? sort_bytes(p.layout()) : 0;
+  const CudaPlan plan = plan_on_gpu(p, plain_sum);
+  const bool sorts = plan.strategy != CudaStrategy::atomics && !p.grouping;
+  return bytes_of<CudaBuffers>(p, plan, plain_sum) + (sorts ? sort_bytes(p.layout()) : 0);
+}
+
+}  // namespace
+
+CudaSort::CudaSort(const Layout& layout) {
+  const int64_t rows = layout.rows, keys = layout.keys + 1;  // one is for padding
+  const int range = clamp(ceil_div(keys, part_size(kSortBlocks, 3)), 1, 1 << kMostDigitBits);
+  const int64_t ranges = ceil_div(keys, range), waves = ceil_div(ranges, kSortBlocks);
+  strategy = choose<SortStrategy>({
+      {SortStrategy::key_ranges, "scatter.cuda.key_range_sort", rows * ranges <= 1 << 28,
+       (rows + 4096) * waves <= 56 << 10},
+      {SortStrategy::digits, "scatter.cuda.digit_sort", true, rows <= 1 << 21},
+      {SortStrategy::cub, "scatter.cuda.cub_sort", true},
+  });
+  if (strategy == SortStrategy::key_ranges) {
+    blocks = ranges, passes = 1, digits = range, digit_bits = ceil_log2(range);
+  } else if (strategy == SortStrategy::digits) {
+    const int bits = max_of(ceil_log2(keys), 2);
+    passes = ceil_div<int>(bits, part_size(kMostDigitBits, 2));
+    digit_bits = max_of(ceil_div(bits, passes), 2), digits = 1 << digit_bits;
+    blocks = clamp(ceil_div(rows, part_size(2048, 100)), 1, kSortBlocks);
+  }
+}
+
+CudaSort::Buffers::Buffers(Arena& arena, const CudaSort& sort, int64_t rows)
+    : counts(arena.take<uint32_t>(sort.strategy == SortStrategy::digits ? sort.blocks * sort.digits
+                                                                        : 0)),
+      spare{arena.take<uint32_t>(sort.passes > 1 ? rows : 0),
+            arena.take<uint32_t>(sort.passes > 1 ? rows : 0)},
+      sorter(arena, sort.strategy == SortStrategy::cub ? rows : 0) {}
+
+bool is_plain_sum(const Reduction& p) {
+  return p.reducer.reduce == Reduce::sum && !p.output.initial &&
+         p.dtype == traits_of(p.dtype).computed_in;
+}
+
+CudaPlan plan_on_gpu(const Segmented& p, bool plain_sum) {
+  const Layout& layout = p.layout();
+  const bool small = layout.rows <= kSmallRows, sparse = layout.keys > 4 * layout.rows;
+  const int64_t segments = min_of(layout.keys, layout.rows);
+  const Teams teams = teams_for(p, segments);
+  // Without adding in place, atomics take three launches and a cell for each output.
+  const bool atomics_win = plain_sum || (!sparse && layout.row_elements() > kSmallRows &&
+                                         atomic_cell_bytes(p) + 4 * layout.keys < p.scratch_limit);
+  const CudaStrategy strategy = choose<CudaStrategy>({
+      {CudaStrategy::atomics, "scatter.cuda.atomics", allows_atomics(p), atomics_win},
+      {CudaStrategy::whole_segments, "scatter.cuda.whole_segments", small,
+       layout.rows <= 32 * segments << teams.row_bits || layout.rows <= 256},
+      {CudaStrategy::cut_segments, "scatter.cuda.cut_segments", true},
+  });
+  if (strategy == CudaStrategy::atomics) return {strategy, Bounds::offsets, teams};
+
+  // Runs trust the keys, so they must be this op's own.
+  const Bounds bounds = choose<Bounds>({
+      {Bounds::runs, "scatter.cuda.runs", !p.grouping, sparse && layout.keys > kBusyThreads},
+      {Bounds::offsets, "scatter.cuda.offsets", true},
+  });
+  if (strategy == CudaStrategy::whole_segments) {
+    // The block takes its long segments one by one, so with many teams it must have few.
+    const int64_t longest = max_of(48 << teams.row_bits, 256 >> teams.bits());
+    return {strategy, bounds, teams, 0, 0, uint32_t(part_size(longest, 2))};
+  }
+  const int bits = piece_bits_for(p, teams, segments);
+  return {strategy, bounds, teams, bits, ceil_div(layout.rows, int64_t{1} << bits)};
+}
+
+CudaBuffers::CudaBuffers(Arena& arena, const Segmented& p, const CudaPlan& plan, bool plain_sum) {
+  const Layout& layout = p.layout();
+  if (plan.strategy == CudaStrategy::atomics) {
+    cells = arena.take<char>(plain_sum ? 0 : atomic_cell_bytes(p));
+    counts = arena.take<uint32_t>(p.reducer.reduce == Reduce::mean ? layout.keys : 0);
+    return;
+  }
+  partials = arena.take<char>(times(plan.pieces, piece_bytes(p, plan.teams)));
+  if (p.grouping) return;
+  offsets = arena.take<int64_t>(plan.bounds == Bounds::offsets ? layout.keys + 1 : 0);
+  sorted = p.returned_grouping
+               ? *p.returned_grouping
+               : SortedRows{arena.take<uint32_t>(layout.rows), arena.take<uint32_t>(layout.rows)};
+}
+
+int64_t cuda_scratch(const Reduction& p) {
+  return scratch_of(p, bool(p.output.values), is_plain_sum(p));
+}
+int64_t cuda_scratch(const Softmax& p) { return scratch_of(p, bool(p.output), false); }
+int64_t cuda_scratch(const MakeSegments& p) {
+  return p.task == MakeSegments::Task::sort ? sort_bytes(p.members.layout) : 0;
+}
+
+}  // namespace fastops::scatter

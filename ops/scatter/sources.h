@@ -1,0 +1,43 @@
+// Where a reduction takes its rows from. A source gives each row's offset in `values`, or -1 if
+// the row is padding after all.
+#pragma once
+
+#include <variant>
+
+#include "scatter/layout.h"
+
+namespace fastops::scatter {
+
+// The rows of a tensor.
+struct PlainRows {
+  Array values;
+
+  FASTOPS_INLINE int64_t offset_of(const Layout& layout, uint32_t row) const {
+    return layout.row_offset(row);
+  }
+};
+
+// A row is an edge: the values of its source node, times its weight for each head if it has any.
+struct Messages {
+  Array values, weights;
+  Indices source;
+  int64_t nodes, heads, head_width;
+  Divisor<int64_t> by_head_width{head_width};
+
+  FASTOPS_INLINE int64_t offset_of(const Layout& layout, uint32_t edge) const {
+    return offset_of_node(layout, source[edge]);
+  }
+  FASTOPS_INLINE int64_t offset_of_node(const Layout& layout, int64_t node) const {
+    return in_range(node, nodes) ? node * layout.width : -1;
+  }
+};
+
+// The same, but 0 in the columns where `winners`, shaped as `values`, names another edge. Their sum
+// is the gradient of a minimum or a maximum of messages.
+struct WinningMessages : Messages {
+  const uint32_t* winners;
+};
+
+using Source = std::variant<PlainRows, Messages, WinningMessages>;
+
+}  // namespace fastops::scatter
