@@ -28,6 +28,8 @@ def read(folder, content=CONTENT, cites=CITES, encoding="utf-8"):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "# a comment\n\n" + text.replace("\n", "\t\n\t\t\n"),
         lambda text: text.replace("red wine", '"red wine"').replace("\t", "  ").rstrip(),
+        lambda text: "".join(f"\t{line}\n" for line in text.splitlines()),
+        lambda text: "".join(f" {line} \n" for line in text.splitlines()),
     ],
 )
 def test_files_as_people_save_them(change, tmp_path):
@@ -45,6 +47,14 @@ def test_files_as_people_save_them(change, tmp_path):
         ({"content": CONTENT + "d\t1\tnan\tblue\n"}, "line 4: features must be finite"),
         ({"content": CONTENT + "a\t1\t1\tblue\n"}, "line 4: the id a is used twice"),
         ({"content": "a,1,0,red\n"}, "line 1: expected an id"),
+        ({"content": "a\t1\t0\t\nb\t0\t1\t\n"}, "line 1: the class is empty; if it is 0"),
+        ({"content": "a 1 0 \nb 0 1 \n"}, "line 1: the class is empty"),
+        ({"content": CONTENT + "d\t1\t0.5\t\n"}, "line 4: the class is empty"),
+        ({"content": CONTENT + "d\t1\t1\t#N/A\n"}, "line 4: the class is #N/A"),
+        ({"content": CONTENT + "\t1\t1\t0\tblue\n"}, "line 4: the id is empty"),
+        ({"content": "0\t1\t2\t3\n" + CONTENT}, "line 1: this is a header"),
+        ({"content": "\t0\t1\t2\n0\ta\t1\tred\n"}, "line 1: this is a header"),
+        ({"cites": CITES + "\ta\tb\n"}, "line 3: expected two ids"),
         ({"content": ""}, "has no nodes"),
         ({"cites": "a\n"}, "G.CITES, line 1: expected two ids"),
         ({"cites": "x\ty\n"}, "line 1: no node has the id x"),
@@ -59,6 +69,27 @@ def test_bad_files_are_named(files, message, tmp_path):
 def test_links_to_unknown_nodes_are_reported(tmp_path, capsys):
     assert len(read(tmp_path, cites=CITES + "a\tz\n").links) == 2
     assert "line 3: no node has the id z" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"cites": CITES + "#N/A\ta\n"}, "G.CITES, line 3: #N/A is taken for a comment"),
+        ({"cites": CITES + "a\t#N/A\n"}, "line 3: no node has the id #N/A"),
+        ({"cites": "0\t1\n" + CITES}, "line 1: no node has the id 0"),
+        ({"content": CONTENT + "#7\t1\t1\tblue\n"}, "line 4: #7 is taken for a comment"),
+    ],
+)
+def test_no_line_is_left_out_silently(files, message, tmp_path, capsys):
+    graph = read(tmp_path, **files)
+    assert (len(graph.labels), graph.links.tolist()) == (3, [[0, 1], [2, 0]])
+    assert message in capsys.readouterr().err
+
+
+def test_numbers_that_only_look_like_a_header(tmp_path, capsys):
+    graph = read(tmp_path, "0 1 2\n1 0 2\n2 0 1\n", "0 1\n2 0\n")
+    assert (graph.labels.tolist(), graph.links.tolist()) == ([1, 1, 0], [[0, 1], [2, 0]])
+    assert "line 1: taking 0 1 for a link" in capsys.readouterr().err
 
 
 def test_no_node_both_trains_and_tests(tmp_path):
