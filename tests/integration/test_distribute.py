@@ -34,6 +34,7 @@ def run_replicas(folder, *setups):
             process.wait()
 
 
+@pytest.mark.slow
 def test_mirrored_on_two_logical_cpus(tmp_path):
     run_replicas(tmp_path, "CPU")
 
@@ -42,6 +43,7 @@ def test_mirrored_on_two_logical_gpus(gpu, tmp_path):
     run_replicas(tmp_path, "GPU")
 
 
+@pytest.mark.slow
 def test_two_workers_on_loopback(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{held.getsockname()[1]}" for held in (a, b)]}

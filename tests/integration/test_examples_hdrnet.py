@@ -14,6 +14,7 @@ tifffile = pytest.importorskip("tifffile")
 from tf_fastops_cli.photos import read_photo, read_pixels  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("full_precision")
+uses_the_model = pytest.mark.xdist_group("hdrnet")  # so that only one process trains it
 
 
 def example(name):
@@ -61,6 +62,7 @@ def test_network_has_the_size_of_the_papers():
     np.testing.assert_allclose(example("hdrnet_model").enhance(network, image), image, atol=1e-5)
 
 
+@uses_the_model
 def test_training_learns_the_edit_and_resumes(model, tmp_path, capsys):
     copy = shutil.copy(model, tmp_path)
     run("train", model.parent, "--model", copy, "--steps=42", "--batch-size=1")
@@ -140,6 +142,7 @@ def test_photographs_that_would_be_misread_are_refused(tmp_path):
             read_photo(tmp_path / name)
 
 
+@uses_the_model
 def test_enhance_keeps_size_format_and_depth(model, tmp_path, monkeypatch):
     monkeypatch.setattr(example("hdrnet_model"), "_STRIP_PIXELS", 1000)
     photos = tmp_path / "photos"
@@ -156,6 +159,7 @@ def test_enhance_keeps_size_format_and_depth(model, tmp_path, monkeypatch):
     np.testing.assert_allclose(read_pixels(tmp_path / "out/deep.TIF"), expected * 65535, atol=2)
 
 
+@uses_the_model
 def test_enhance_overwrites_no_input(model, tmp_path):
     Image.fromarray(photo()).save(original := tmp_path / "a.png")
     content, options = original.read_bytes(), ("--model", model, "--output")
@@ -171,6 +175,8 @@ def test_enhance_overwrites_no_input(model, tmp_path):
     assert original.read_bytes() == content
 
 
+@pytest.mark.slow
+@uses_the_model
 @pytest.mark.parametrize("name", ["served", "hdrnet.tflite"])
 def test_export_takes_any_size(name, model, tmp_path):
     run("export", tmp_path / name, "--model", model)

@@ -4,11 +4,13 @@ import ctypes
 import gc
 import itertools
 
+import pytest
 import tensorflow as tf
 
 from raw_ops.valid_calls import CALLS
 
 TOTAL = 100_000
+pytestmark = pytest.mark.slow
 
 
 class Mallinfo(ctypes.Structure):

@@ -89,12 +89,14 @@ def failure(process):
     return errors
 
 
+@pytest.mark.slow
 def test_four_processes_at_once(upgraded):
     processes = [upgraded.start(*USE) for _ in range(4)]
     assert sorted(map(built, processes)) == [False, False, False, True]
     assert upgraded.entries() == ["binding", "lock"]
 
 
+@pytest.mark.slow
 def test_build_killed_halfway_then_cache_cleaned(upgraded):
     hanging = upgraded.folder / "hanging"
     victim = upgraded.start(*USE, HANG=hanging)
@@ -114,6 +116,7 @@ def test_build_killed_halfway_then_cache_cleaned(upgraded):
     assert built(upgraded.start(*USE))
 
 
+@pytest.mark.slow
 def test_read_only_home_until_built_ahead_of_time(upgraded):
     home = {"HOME": "/proc"}  # not even root can write there
     errors = failure(upgraded.start(*USE, **home))
