@@ -32,6 +32,17 @@ def _is_plain(value: TensorLike) -> bool:
 
 
 def _converted(name: str, value: TensorLike, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, tf.RaggedTensor):
+        raise ValueError(
+            f"{name} is a RaggedTensor; pass its flat_values, or to_tensor(). To scatter by row, "
+            "pass its values, and Segments.from_offsets(its row_splits) as the index, with axis=0"
+        )
+    if isinstance(value, tf.SparseTensor):
+        raise ValueError(
+            f"{name} is a SparseTensor; pass its values, or tf.sparse.to_dense of it. To scatter "
+            "by row, the index is its indices[:, 0]; for gather_scatter, that is the target, "
+            "indices[:, 1] the source, and its values are the weights"
+        )
     try:
         return convert(value)
     except ValueError as error:

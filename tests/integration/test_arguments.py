@@ -65,3 +65,19 @@ def test_segments_of_arrays(device, build):
 def test_segments_made_by_hand():
     with rejected("index is a Segments of dtypes"):
         fo.scatter([1], fo.Segments(1, 2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"), [("ragged", "values.*row_splits"), ("sparse", r"values.*indices\[:, 0\]")]
+)
+def test_composite_tensors_are_told_what_to_pass(kind, advice):
+    for use in (
+        lambda x: fo.scatter_sum(x, INDEX),
+        lambda x: fo.gather([1.0], x),
+        lambda x: fo.hadamard_transform([1.0, 2.0], signs=x),
+        tf.function(fo.hadamard_transform),
+        lambda x: fo.layers.Scatter()([x, tf.constant(INDEX)]),
+        lambda x: fo.layers.BilateralGrid(1)([x, tf.constant([0])]),
+    ):
+        with rejected(advice):
+            use(JUNK[kind])
