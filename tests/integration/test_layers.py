@@ -62,6 +62,40 @@ def test_symbolic_outputs_match_real_ones(policy):
         assert None not in symbolic.shape[1:]
 
 
+def test_every_layer_computes_its_output_shape():
+    model = zoo.build()
+    for layer in model.layers:
+        if type(layer).__name__ in layers.__all__:
+            inputs = layer._inbound_nodes[0].arguments.args[0]  # `layer.input` is flattened
+            shapes = keras.tree.map_structure(lambda x: x.shape, inputs)
+            assert layer.compute_output_shape(shapes) == layer.output.shape, layer.name
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes", "expected"),
+    [
+        (layers.Scatter("max", 1, 4, True), [(None, 7, 2), (7,)], ((None, 4, 2), (None, 4, 2))),
+        (layers.Scatter(axis=0), [(7, 2), (7,)], (None, 2)),
+        (layers.Scatter(axis=0), [(7, 2), (7,), (3, 9)], (3, 2)),
+        (layers.Scatter(axis=0), [(7, 2), fo.Segments((0,), (0,), (0,), (4,))], (3, 2)),
+        (layers.ScatterSoftmax(), [(2, None), (7,)], (2, 7)),
+        (layers.Gather(0), [(5, 2), fo.Segments((7,), (7,), (7,), (6,))], (7, 2)),
+        (layers.GatherScatter(), [(5, 2), (None,), (None,)], (5, 2)),
+        (layers.BilateralSlice(), [(1, 2, 2, 2, 3, 4), (None, 5, 6)], (1, 5, 6, 3, 4)),
+        (layers.BilateralSliceApply(), [(1, 2, 2, 2, 8), (1, 5, 6), (1, 5, 6, 3)], (1, 5, 6, 2)),
+        (layers.BilateralGrid(2), [(None, 5, 6, 3), (None,)], (None, 5, 6, 3)),
+    ],
+)
+def test_output_shapes_before_building(layer, shapes, expected):
+    assert layer.compute_output_shape(shapes) == expected
+
+
+def test_a_model_computes_its_output_shapes():
+    model = zoo.build()
+    shapes = model.compute_output_shape({name: x.shape for name, x in model.input.items()})
+    assert shapes == {name: y.shape for name, y in model.output.items()}
+
+
 def test_layers_pass_their_options_on(device):
     grid, guide, image = CALLS["slice_apply"].tensors()
     src, nodes, weights, signs = uniform(7, 2), uniform(4, 2), uniform(7), fo.random_signs(24, 5)
@@ -221,3 +255,10 @@ def test_segments_as_a_model_input(offsets, tmp_path):
 def test_bad_use_is_named(function, message):
     with rejected(message):
         function()
+
+
+@pytest.mark.parametrize("name", layers.__all__)
+def test_legacy_keras_is_refused(name, monkeypatch):
+    monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1")
+    with rejected("TF_USE_LEGACY_KERAS"):
+        getattr(layers, name)(1)

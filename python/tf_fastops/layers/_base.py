@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _convert
+from ._settings import check_settings
 
 Shape = tuple[int | None, ...]
 
@@ -19,8 +20,7 @@ class Layer(keras.layers.Layer):
     _arguments: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, **kwargs: Any) -> None:
-        if (backend := keras.config.backend()) != "tensorflow":
-            raise ValueError(f"Keras's backend is {backend}; set KERAS_BACKEND=tensorflow")
+        check_settings()
         super().__init__(**kwargs)
 
     def get_config(self) -> dict[str, Any]:
@@ -31,6 +31,13 @@ class Layer(keras.layers.Layer):
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         # Always trace `call`, so that the ops check shapes while the model is being built.
         return keras.Operation.compute_output_spec(self, *args, **kwargs)
+
+    def _traced_shape(self, inputs: Any) -> Any:
+        """The shapes that `call` gives for these symbolic inputs."""
+        return keras.tree.map_structure(lambda out: out.shape, self.compute_output_spec(inputs))
+
+    def _symbolic(self, shape: Shape) -> keras.KerasTensor:
+        return keras.KerasTensor(shape, self.compute_dtype)
 
     def _unpack(self, inputs: Any, *names: str, optional: str | None = None) -> list[Any]:
         """The list of inputs, with None for an optional last one that is left out."""

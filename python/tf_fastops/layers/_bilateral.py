@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from .._bilateral import bilateral_slice, bilateral_slice_apply
-from .._convert import widen
-from ._base import Layer, at_least, register
+from .._convert import tensor_of, widen
+from . import _masks
+from ._base import Layer, Shape, at_least, register
 
 _BT601_LUMA = (0.299, 0.587, 0.114)
 
@@ -26,6 +27,15 @@ class BilateralSlice(Layer):
         grid, guide = self._unpack(inputs, "grid", "guide")
         return bilateral_slice(grid, guide, align_corners=self.align_corners)
 
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        of_grid, of_guide = _masks.each(mask, 2)
+        _masks.warn_of_unused(self, "the grid", of_grid)
+        return of_guide
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        shapes = self._unpack(input_shape, "grid", "guide")
+        return self._traced_shape(list(map(self._symbolic, shapes)))
+
 
 @register
 class BilateralSliceApply(Layer):
@@ -43,6 +53,15 @@ class BilateralSliceApply(Layer):
         return bilateral_slice_apply(
             grid, guide, image, self.has_offset, align_corners=self.align_corners
         )
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        of_grid, of_guide, of_image = _masks.each(mask, 3)
+        _masks.warn_of_unused(self, "the grid", of_grid)
+        return _masks.both(of_guide, of_image)
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        shapes = self._unpack(input_shape, "grid", "guide", "image")
+        return self._traced_shape(list(map(self._symbolic, shapes)))
 
 
 @register
@@ -92,6 +111,7 @@ class BilateralGrid(Layer):
 
     def call(self, inputs: Any) -> tf.Tensor:
         image, grid_index = self._unpack(inputs, "image", "grid_index")
+        image = tensor_of("image", image)
         if not image.shape.is_compatible_with([None, None, None, 3]):
             raise ValueError(f"image has shape {image.shape}; it must be RGB, [B, H, W, 3]")
         if not image.dtype.is_floating:
@@ -101,6 +121,13 @@ class BilateralGrid(Layer):
         return bilateral_slice_apply(
             grids, luma, image, align_corners=True, grid_index=grid_index, validate=self.validate
         )
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return _masks.both(*_masks.each(mask, 2))
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        image, _ = self._unpack(input_shape, "image", "grid_index")
+        return (*image[:-1], 3)
 
     def _total_variation(self, variable: Any) -> tf.Tensor:
         grids = widen(tf.convert_to_tensor(variable))

@@ -11,6 +11,7 @@ from .. import _convert
 from .._convert import TensorLike
 from .._hadamard import hadamard_transform, random_signs
 from .._scatter.functions import gather
+from . import _masks
 from ._base import Layer, Shape, at_least, register
 
 
@@ -49,7 +50,6 @@ class Hadamard(Layer):
         self.base = None if base is None else np.array(base)
         self.signs_seed = None if signs_seed is None else _convert.integer("signs_seed", signs_seed)
         self.signs = None
-        self.supports_masking = self.axis == -1
 
     def build(self, input_shape: Shape) -> None:
         if self.signs_seed is not None:
@@ -66,6 +66,12 @@ class Hadamard(Layer):
             signs=self.signs,
             base=self.base,
         )
+
+    def compute_mask(self, x: Any, mask: Any = None) -> Any:
+        if not _masks.reaches(mask, x, self.axis):
+            return mask
+        _masks.warn_of_unused(self, "an axis that it transforms", mask)
+        return None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -108,6 +114,7 @@ class Fastfood(Layer):
         self.scales = self._add_array("scales", np.full(self.units, scale))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
+        x = _convert.tensor_of("the input", x)
         if x.shape[-1] != self._features:
             raise ValueError(f"the input has shape {x.shape}; it must end in {self._features}")
         if self._size > self._features:
