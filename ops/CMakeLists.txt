@@ -31,6 +31,12 @@ foreach(target highway_target IN ZIP_LISTS targets highway_targets)
   target_compile_definitions(${target} PRIVATE
     FASTOPS_TARGET=${target} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC)
   target_link_libraries(kernels PRIVATE ${target})
+  # Parsing Highway takes about half of a file's time. ccache cannot cache what uses a precompiled
+  # header, and in one gcc forgets the pragmas that silence these warnings about its own intrinsics.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${target} PRIVATE <hwy/highway.h>)
+    target_compile_options(${target} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
 endforeach()
 
 if(FASTOPS_CUDA)

@@ -16,6 +16,7 @@ set_target_properties(binding PROPERTIES
   OUTPUT_NAME "tf_fastops_binding-${TF_VERSION}"
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
+  LINK_DEPENDS_NO_SHARED ON # this link is slow, and new kernels do not change it
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN")
 target_include_directories(binding PRIVATE ..)
