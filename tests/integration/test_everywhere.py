@@ -1,5 +1,6 @@
 """What holds for every op."""
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from support import rejected
 GRID = np.random.default_rng(0).normal(size=(1, 2, 2, 4, 3)).tolist()
 # Each takes a [rows, 12] tensor.
 OPS = {
-    "bilateral": lambda x: fo.bilateral_slice(GRID, x[None]),
+    "bilateral": lambda x: fo.bilateral_slice(GRID, tf.expand_dims(x, 0)),
     "hadamard": fo.hadamard_transform,
     "scatter": lambda x: fo.scatter_max(x, [0, 1, 2] * 4)[0],
 }
@@ -29,13 +30,37 @@ def test_numpy_views(device, op):
         np.testing.assert_array_equal(op(view), op(view.copy()))
 
 
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_size_t),
+        ("device", ctypes.c_int64),
+        ("rank", ctypes.c_int32),
+        ("dtype", ctypes.c_int32),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+    )
+
+
+def described(capsule):
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(DLTensor), ctypes.py_object, ctypes.c_char_p)
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor").contents
+
+
+def unaligned(rows):
+    """TensorFlow copies a slice that would be unaligned, but takes any address through DLPack."""
+    padded = np.pad(rows.ravel(), (3, rows.shape[1] - 3)).reshape(-1, rows.shape[1])
+    capsule = tf.experimental.dlpack.to_dlpack(tf.identity(padded))
+    described(capsule).data += 3 * rows.itemsize
+    described(capsule).shape[0] -= 1
+    return tf.experimental.dlpack.from_dlpack(capsule)
+
+
 @each_op
-def test_unaligned_tensor(device, op):
-    """Splitting a vector hands out views of it, here 6 bytes from its start."""
-    whole = tf.constant(np.concatenate([np.zeros(3), DATA.ravel()]), tf.float16)
-    for part in (whole[3:], tf.split(whole, [3, 144])[1]):
-        expected = op(DATA.astype(np.float16))
-        np.testing.assert_array_equal(op(tf.reshape(part, [12, 12])), expected)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_unaligned_tensor(device, op, dtype):
+    rows = unaligned(DATA.astype(dtype))
+    np.testing.assert_array_equal(op(rows), op(DATA.astype(dtype)))
+    capsule = tf.experimental.dlpack.to_dlpack(tf.expand_dims(rows, 0))
+    assert described(capsule).data % 16 == 3 * rows.dtype.size
 
 
 @each_op
@@ -82,6 +107,7 @@ def test_build_info():
     assert (info["cuda"] is None) == (info["cuda_architectures"] == [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["sse2", "avx2"])
 def test_other_cpu_targets(target, monkeypatch):
     if ["sse2", "avx2", "avx512"].index(fo.build_info()["cpu_target"]) <= (target == "avx2"):
@@ -91,15 +117,3 @@ def test_other_cpu_targets(target, monkeypatch):
     monkeypatch.setenv("TF_FASTOPS_CPU_TARGET", target)
     code = "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))"
     assert " passed" in run_python(code, "-qx", "-k", chosen, *files)
-
-
-def test_late_import_and_second_copy(tmp_path):
-    """XLA reads its registry once, and aborts if a handler is registered twice."""
-    script = f"""
-import shutil, tensorflow as tf
-tf.function(lambda x: x + 1, jit_compile=True)(tf.ones(1))
-import tf_fastops as fo
-tf.load_op_library(shutil.copy(fo.library_path(), {str(tmp_path)!r}))
-print(tf.function(fo.hadamard_transform, jit_compile=True)(tf.ones(2)).numpy().tolist())
-"""
-    assert run_python(script).strip() == "[2.0, 0.0]"

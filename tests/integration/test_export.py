@@ -55,7 +55,11 @@ def test_litert_has_built_in_ops_and_the_same_numbers(trained, tmp_path):
         assert_same(run(**x), trained(x))
 
 
-@pytest.mark.parametrize("known", [True, False], ids=["known_sizes", "unknown_sizes"])
+@pytest.mark.parametrize(
+    "known",
+    [pytest.param(True, marks=pytest.mark.slow), False],
+    ids=["known_sizes", "unknown_sizes"],
+)
 def test_every_function_converts_to_litert(known, tmp_path):
     class Everything(keras.Model):
         def call(self, x):

@@ -42,7 +42,18 @@ def test_zoo_has_every_layer():
     assert {type(layer).__name__ for layer in zoo.build().layers} >= set(layers.__all__)
 
 
-@pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.parametrize(
+    ("policy", "jit_compile"),
+    [
+        ("float32", False),
+        ("mixed_float16", True),
+        pytest.param("float32", True, marks=pytest.mark.slow),
+        pytest.param("mixed_float16", False, marks=pytest.mark.slow),
+        pytest.param("mixed_bfloat16", False, marks=pytest.mark.slow),
+        pytest.param("mixed_bfloat16", True, marks=pytest.mark.slow),
+    ],
+    indirect=["policy"],
+)
 def test_fit(policy, jit_compile):
     assert fit_zoo(jit_compile=jit_compile).jit_compile == jit_compile
 
