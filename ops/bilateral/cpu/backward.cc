@@ -80,19 +80,26 @@ void backward_from_corners(const Op& p, const Span& span, const Band band) {
         write_pixel_grads(p, CornerSampler<T>(located, p.grid), input, backprop, pixel);
       }
     }
-    if (located.node(7) < band.first_node || located.node(0) >= band.first_node + band.nodes) {
-      continue;
+    double* nodes[8];
+    Computed<T> weights[8];
+    int corners = 0;  // those in the band
+    FASTOPS_UNROLL
+    for (int corner = 0; corner < 8; ++corner) {
+      const int node = located.node(corner) - band.first_node;
+      if (!in_range(node, band.nodes)) continue;
+      nodes[corners] = band.sums + node * p.channels, weights[corners++] = located.weight(corner);
     }
-    for (int row = 0; row < p.rows; ++row) {
+    for (int row = 0; corners > 0 && row < p.rows; ++row) {
       for (int part = 0; part < p.row_quads; ++part) {
         const auto grad = matrix_grad(p, input, backprop, row, part);
-        const int count = min_of(4, p.columns - 4 * part);
-        for (int corner = 0; corner < 8; ++corner) {
-          const int node = located.node(corner) - band.first_node;
-          if (!in_range(node, band.nodes)) continue;
-          double* to = band.sums + node * p.channels + row * p.columns + 4 * part;
-          for (int i = 0; i < count; ++i) to[i] += located.weight(corner) * grad[i];
-        }
+        const auto add = [&](int count) HWY_ATTR {
+          for (int corner = 0; corner < corners; ++corner) {
+            double* to = nodes[corner] + row * p.columns + 4 * part;
+            for (int i = 0; i < count; ++i) to[i] += weights[corner] * grad[i];
+          }
+        };
+        const int left = p.columns - 4 * part;
+        left >= 4 ? add(4) : add(left);  // a constant count becomes vector code
       }
     }
   }
