@@ -71,14 +71,22 @@ void run_tile(const CpuPlan& plan, const Pass& pass, const Tile& tile, const A* 
   });
 }
 
+// Four entries at a time: one by one, this would take longer than a small transform.
+template <class A>
+void expand_signs(const std::vector<uint32_t>& minus, int count, A* matrix) {
+  A quads[16][4];
+  for (int i = 0; i < 64; ++i) quads[i / 4][i % 4] = i / 4 >> i % 4 & 1 ? -1 : 1;
+  for (int i = 0; i < count; i += 4) {
+    std::memcpy(matrix + i, quads[minus[i / 32] >> i % 32 & 15], sizeof(quads[0]));
+  }
+}
+
 template <class A>
 void run_passes(const Transform& p, const Buffers& buffers, const Threads& threads) {
   A* matrix = reinterpret_cast<A*>(buffers.matrix);
   if (p.has_base) {
-    const std::vector<uint32_t> minus = packed_minus_bits(p.order, p.given_base, p.transpose);
-    for (int i = 0; i < packed_entries(p.order); ++i) {
-      matrix[i] = 1 - 2 * static_cast<int>(minus[i / 32] >> i % 32 & 1);
-    }
+    expand_signs(packed_minus_bits(p.order, p.given_base, p.transpose), packed_entries(p.order),
+                 matrix);
   }
   const CpuPlan plan = plan_on_cpu(p, buffers.between, Butterflies<A>::kLanes);
   for (const Pass& pass : plan.passes) {

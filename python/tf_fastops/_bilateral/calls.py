@@ -1,5 +1,6 @@
 """The native ops, with None for an input that is left out. No `input` means a plain slice."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -7,6 +8,9 @@ import tensorflow as tf
 from .._convert import Size, host_sizes, optional
 from .._gradients import Named
 from .._native import ops
+
+# Eager sizes are ints, and making their tensors is much of a small call.
+_eager_sizes = functools.lru_cache(host_sizes)
 
 
 def slice_grid(
@@ -49,6 +53,5 @@ def splat(
     coords: tf.Tensor | None,
     **options: Any,
 ) -> tf.Tensor:
-    return ops.fastops_bilateral_splat(
-        values, guide, *host_sizes(*grid_shape), optional(coords), **options
-    )
+    sizes = (_eager_sizes if tf.executing_eagerly() else host_sizes)(*grid_shape)
+    return ops.fastops_bilateral_splat(values, guide, *sizes, optional(coords), **options)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from .. import _convert
 from .._autograph import as_written
-from .._convert import FLOATS, TensorLike
+from .._convert import FLOATS, Size, TensorLike
 from .._forms import replaceable
 from . import calls
 
@@ -15,16 +15,34 @@ _slice_grid = replaceable(calls.slice_grid)
 _splat = replaceable(calls.splat)
 
 
-def _check_positions(**positions: TensorLike) -> None:
+def _check_positions(name: str, array: np.ndarray) -> None:
     """NumPy integers would adopt the float dtype as they are, and so read the edge of the grid."""
-    for name, value in positions.items():
-        if not isinstance(value, np.ndarray) or value.dtype.kind not in "iu":
-            continue
-        if value.dtype.name in ("uint8", "uint16") or ((value < 0) | (value > 1)).any():
-            raise TypeError(
-                f"{name} has dtype {value.dtype}; it must hold floats in [0, 1], "
-                "so divide it by its full range"
-            )
+    if array.dtype.kind not in "iu":
+        return
+    if array.dtype.name in ("uint8", "uint16") or ((array < 0) | (array > 1)).any():
+        raise TypeError(
+            f"{name} has dtype {array.dtype}; it must hold floats in [0, 1], "
+            "so divide it by its full range"
+        )
+
+
+def _check_where(guide: TensorLike, coords: TensorLike) -> None:
+    if isinstance(guide, np.ndarray):
+        _check_positions("guide", guide)
+    if isinstance(coords, np.ndarray):
+        _check_positions("coords", coords)
+
+
+def _grid_sizes(shape: Any) -> list[Size]:
+    match shape:
+        case (height, width, depth) if type(height) is type(width) is type(depth) is int:
+            if 0 <= height | width | depth <= _convert.INT64_MAX:  # the usual case, in one step
+                return [height, width, depth]
+    if _convert.is_tensor(shape) and shape.shape.is_compatible_with([3]):
+        shape = tf.unstack(_convert.tensor_of("grid_shape", shape), 3)
+    if _convert.is_tensor(shape) or not hasattr(shape, "__len__") or len(shape) != 3:
+        raise ValueError(f"grid_shape is {shape!r}; it must be (GH, GW, D)")
+    return [_convert.size("a size in grid_shape", size) for size in shape]
 
 
 def _grid_index(value: TensorLike) -> tf.Tensor | None:
@@ -60,7 +78,7 @@ def bilateral_slice(
     Returns:
         [B, H, W, C], or [B, H, W, Cout, columns].
     """
-    _check_positions(guide=guide, coords=coords)
+    _check_where(guide, coords)
     grid, guide, coords = _convert.data(FLOATS, grid=grid, guide=guide, coords=coords)
     return _slice_grid(
         grid,
@@ -100,7 +118,7 @@ def bilateral_slice_apply(
     Returns:
         [B, H, W, Cout].
     """
-    _check_positions(guide=guide, coords=coords)
+    _check_where(guide, coords)
     input, grid, guide, coords = _convert.data(
         FLOATS, input=input, grid=grid, guide=guide, coords=coords
     )
@@ -138,11 +156,7 @@ def bilateral_splat(
     Returns:
         [B, GH, GW, D, C].
     """
-    _check_positions(guide=guide, coords=coords)
+    _check_where(guide, coords)
     values, guide, coords = _convert.data(FLOATS, values=values, guide=guide, coords=coords)
-    if _convert.is_tensor(grid_shape) and grid_shape.shape.is_compatible_with([3]):
-        grid_shape = tf.unstack(_convert.tensor_of("grid_shape", grid_shape), 3)
-    if _convert.is_tensor(grid_shape) or not hasattr(grid_shape, "__len__") or len(grid_shape) != 3:
-        raise ValueError(f"grid_shape is {grid_shape!r}; it must be (GH, GW, D)")
-    sizes = [_convert.size("a size in grid_shape", size) for size in grid_shape]
+    sizes = _grid_sizes(grid_shape)
     return _splat(values, guide, sizes, coords, align_corners=bool(align_corners), name=name)

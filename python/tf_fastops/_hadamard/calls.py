@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,8 +10,22 @@ from .._convert import optional
 from .._native import ask, ops
 
 
-def transform(x: tf.Tensor, signs: tf.Tensor | None, **options: Any) -> tf.Tensor:
-    return ops.fastops_hadamard(x, optional(signs), **options)
+def transform(
+    x: tf.Tensor,
+    signs: tf.Tensor | None,
+    *,
+    scale: str,
+    normalize: bool,
+    axis: int,
+    transpose: bool,
+    block_size: int,
+    base: str,
+    name: str | None = None,
+) -> tf.Tensor:
+    # By position: the generated function is slow to match keywords.
+    return ops.fastops_hadamard(
+        x, optional(signs), scale, normalize, axis, transpose, block_size, base, name
+    )
 
 
 def base_matrix(n: int, base: str) -> np.ndarray:

@@ -47,20 +47,22 @@ def hadamard_transform(
     x, signs = _convert.data(_convert.FLOATS, x=x, signs=signs)
     if block_size is not None and _convert.attribute("block_size", block_size) < 1:
         raise ValueError(f"block_size is {block_size}; it must be at least 1")
-    options = {
-        "normalize": bool(normalize),
-        "axis": _convert.attribute("axis", axis),
-        "transpose": bool(transpose),
-        "block_size": int(block_size or 0),
-        "base": _as_text(base),
-        "name": name,
-    }
-    if not _convert.is_tensor(scale):
-        return _transform(x, signs, scale=repr(_real_number(scale)), **options)
-    # In float32, so that 16-bit data is rounded once, and cannot overflow before it is scaled.
-    wide_signs = None if signs is None else _convert.widen(signs)
-    y = _transform(_convert.widen(x), wide_signs, scale="1", **options)
-    return tf.cast(y * tf.cast(_real_scalar(scale), y.dtype), x.dtype)
+    dtype, scaled_after = None, _convert.is_tensor(scale)
+    if scaled_after:  # in float32: 16-bit data is rounded once, and cannot overflow on the way
+        dtype, x = x.dtype, _convert.widen(x)
+        signs = None if signs is None else _convert.widen(signs)
+    y = _transform(
+        x,
+        signs,
+        scale="1" if scaled_after else repr(_real_number(scale)),
+        normalize=bool(normalize),
+        axis=_convert.attribute("axis", axis),
+        transpose=bool(transpose),
+        block_size=int(block_size or 0),
+        base=_as_text(base),
+        name=name,
+    )
+    return tf.cast(y * tf.cast(_real_scalar(scale), y.dtype), dtype) if scaled_after else y
 
 
 @as_written
