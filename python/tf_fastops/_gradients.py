@@ -5,6 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from ._native import ops
+
 Named = dict[str, Any]
 Gradient = Callable[..., Named]
 
@@ -69,6 +71,12 @@ def _kept_fixed(tensor: tf.Tensor) -> tf.Tensor:
 def attributes(op: tf.Operation, *names: str) -> Named:
     values = {name: op.get_attr(name) for name in names}
     return {name: v.decode() if isinstance(v, bytes) else v for name, v in values.items()}
+
+
+def is_recorded() -> bool:
+    """Whether a tape is active, so that an op should keep what its gradient needs."""
+    # Nothing public tells. This is what the wrappers that TensorFlow generates for ops ask.
+    return bool(ops._execute.must_record_gradient())
 
 
 def needed(op: tf.Operation, position: int) -> bool:

@@ -1,5 +1,6 @@
 """Known values, special values and bad input. `width` picks the narrow or the wide kernels."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -56,6 +57,58 @@ def test_ties(run):
 def test_product_gradient_at_zero(run):
     equal(run(fo.scatter_prod, [2, 0, 3], [0, 0, 0], grad=True), [0, 6, 0])
     equal(run(fo.scatter_prod, [2.0**-90] * 2, [0, 0], grad=True), [2.0**-90] * 2)
+
+
+def test_product_gradient_beside_an_overflow(run):
+    equal(run(fo.scatter_prod, [0, 0] + [1e30] * 12, [0] * 14, grad=True), [0] * 14)
+    equal(run(fo.scatter_prod, [0] + [1e30] * 12, [0] * 13, grad=True), [inf] + [0] * 12)
+
+
+@pytest.mark.parametrize("op", [fo.scatter_logsumexp, fo.scatter_softmax, fo.scatter_log_softmax])
+def test_unused_segment_of_minus_infinity_gets_no_gradient(run, op):
+    def last(*args):
+        return op(*args)[-1]
+
+    expected = {fo.scatter_logsumexp: [0.5, 0.5], fo.scatter_softmax: [-0.25, 0.25]}
+    slope = run(last, [-inf, -inf, 0, 0], [0, 0, 1, 1], grad=True)
+    np.testing.assert_allclose(slope, [0, 0, *expected.get(op, [-0.5, 0.5])], 1e-6)
+
+
+@pytest.mark.parametrize("src", [48.85 + np.linspace(0, 0.01, 8000), [0, 1e20], [0, 1e-25]])
+def test_std_and_its_gradient_on_hard_numbers(run, src):
+    held, index = np.float32(src).astype(float), [0] * len(src)
+    np.testing.assert_allclose(run(fo.scatter_std, src, index), [held.std(ddof=1)], 1e-6)
+    slope = (held - held.mean()) / held.std(ddof=1) / (len(src) - 1)
+    actual = run(fo.scatter_std, src, index, grad=True)
+    np.testing.assert_allclose(actual, slope, 1e-5, 1e-6 / len(src))
+
+
+def test_mean_of_many_messages_has_a_float16_gradient(device):
+    ends, upstream = np.zeros(100_000, int), tf.constant([[1e-3]], tf.float16)
+    for weights in (None, tf.ones(100_000, tf.float16)):
+        mean = functools.partial(
+            fo.gather_scatter, source=ends, target=ends, reduce="mean", weights=weights
+        )
+        equal(gradients(mean, [tf.ones([1, 1], tf.float16)], upstream)[0], upstream)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_one_edge(device, mode, reduce):
+    equal(mode(fo.gather_scatter)([[1.0], [2.0], [4.0]], [2], [0], reduce=reduce), [[4]])
+
+
+@pytest.mark.parametrize(
+    "op", [fo.gather, lambda table, ids, _: fo.gather_scatter(table, ids, ids, 2)]
+)
+def test_variable_is_not_copied_after_tf_gather_has_read_it(device, mode, op):
+    table, ids = tf.Variable(tf.ones([2**14, 64])), tf.constant([0, 1], tf.int64)
+    tf.gather(table, ids)
+    equal(mode(lambda: op(table, ids, 0))(), np.ones((2, 64)))
+    if "CPU" in device:
+        addresses = {
+            np.asarray(memoryview(read)).ctypes.data for read in (table.value(), table.value())
+        }
+        assert len(addresses) == 1
 
 
 def test_logsumexp_and_softmax_limits(run):
@@ -156,9 +209,18 @@ BAD = {
 
 
 @pytest.mark.parametrize("message", BAD)
-def test_bad_input(device, mode, message):
+def test_bad_input(device, message):
     with rejected(message):
-        tf.nest.flatten(mode(BAD[message])())[0].numpy()
+        BAD[message]()
+
+
+@pytest.mark.parametrize("message", [message for message in BAD if " at position " in message])
+def test_bad_index_in_a_traced_function(device, message):
+    """There a node of its own checks the index."""
+    for jit_compile in (False, True):
+        with rejected(message):
+            traced = tf.function(BAD[message], jit_compile=jit_compile, autograph=False)
+            tf.nest.flatten(traced())[0].numpy()
 
 
 @pytest.mark.parametrize("width", [1, 16])

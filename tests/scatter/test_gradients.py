@@ -1,9 +1,11 @@
+import ml_dtypes
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
 from support import check_all_gradients, gradients
+from tolerance import assert_within
 
 rng = np.random.default_rng(10)
 INDEX = np.array([2, 0, -1, 2, 0, 2, 3])
@@ -55,6 +57,7 @@ for name in ["sum", "mean", "min", "max"]:
     CASES[f"messages, {name}"] = messages(name), [WIDE[:3, :2]]
     CASES[f"messages, {name}, weights"] = messages(name), [WIDE[:3], NARROW[0]]
     CASES[f"messages, {name}, heads"] = messages(name), [WIDE[:3].reshape(3, 2, 4), NARROW.T]
+FROM_ROUNDED_RESULTS = ["softmax", "wide softmax", "log softmax", "offsets"]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -81,6 +84,40 @@ def test_sixteen_bit_gradients(device, case, narrow_type):
     function, inputs = CASES[case]
     tensors = [tf.cast(value, narrow_type) for value in inputs]
     exact = gradients(function, [tf.cast(tensor, tf.float64) for tensor in tensors])
+    # Each term of these gradients is about 1. Some are made from a result in 16 bits.
+    roundings = 2 * float(ml_dtypes.finfo(narrow_type.as_numpy_dtype).eps) / 2.0**-24
     for actual, expected in zip(gradients(function, tensors), exact, strict=True):
         assert actual.dtype == narrow_type
-        np.testing.assert_allclose(actual.numpy().astype(float), expected, rtol=0.02, atol=0.02)
+        assert_within(actual, expected, 1, roundings if case in FROM_ROUNDED_RESULTS else 200)
+
+
+@pytest.mark.parametrize(
+    "case", ["max", "mean", "wide std", "messages, mean", "messages, max, heads"]
+)
+def test_without_a_tape(device, case):
+    """No tape tells the op to keep its arg or its count."""
+    function, inputs = CASES[case]
+    tensors = [tf.constant(value) for value in inputs]
+    symbolic = tf.function(lambda *x: tf.gradients(function(*x), list(x)), autograph=False)
+    for actual, expected in zip(symbolic(*tensors), gradients(function, tensors), strict=True):
+        assert_within(actual, expected, 1)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_ops_as_saved_graphs_have_them(device, reduce):
+    """They return their groupings, and message passing has a 64-bit arg."""
+    library, nothing = tf.load_op_library(fo.library_path()), [[]] * 3
+
+    def old(values, weights):
+        rows = library.fastops_scatter(values, INDEX[:3], 3, [], *nothing, reduce, 0).output
+        return library.fastops_gather_scatter(
+            rows, SOURCE, INDEX, 4, [weights], *nothing, *nothing, reduce
+        ).output
+
+    def new(values, weights):
+        return messages(reduce)(fo.scatter(values, INDEX[:3], 0, None, 3, reduce), weights)
+
+    inputs = [tf.constant(WIDE[:3]), tf.constant(NARROW[0])]
+    results = [[function(*inputs), *gradients(function, inputs)] for function in (old, new)]
+    for actual, expected in zip(*results, strict=True):
+        assert_within(actual, expected, 1)

@@ -7,9 +7,11 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from support import assert_close, rounded
+from support import rounded
+from tolerance import assert_within
 
 ROWS, WIDTH, SEGMENTS = 2**22, 9, 5000
+pytestmark = pytest.mark.slow
 
 
 @functools.cache
@@ -48,13 +50,15 @@ def test_reduction(device, reduce, dtype, grouped):
     op = getattr(fo, f"scatter_{reduce}")
     results = op(rounded(values, dtype)[0], index, 0, num_segments=SEGMENTS, **options)
     for actual, wanted in zip(tf.nest.flatten(results), expected(reduce), strict=False):
-        assert_close(actual, wanted)
+        assert_within(actual, wanted)
 
 
 def test_initial_and_softmax(device):
     values, index = problem()
     src, initial = tf.constant(values, tf.float32), np.full((SEGMENTS, WIDTH), 98.5)
-    assert_close(fo.scatter_max(src, index, 0, initial)[0], np.maximum(expected("max")[0], initial))
+    assert_within(
+        fo.scatter_max(src, index, 0, initial)[0], np.maximum(expected("max")[0], initial)
+    )
     shares = fo.scatter_softmax(tf.cast(src, tf.float64) / 50, index, 0).numpy()
     totals = np.bincount(index[index >= 0], shares[index >= 0, -1], SEGMENTS)
     np.testing.assert_allclose(totals, expected("max")[1][:, 0] >= 0, atol=1e-9)
@@ -64,13 +68,15 @@ def test_more_segments_than_one_table_holds(device):
     values, segments = problem()[0], 2**20
     index = np.random.default_rng(5).integers(0, segments, ROWS)
     sums = np.stack([np.bincount(index, column, segments) for column in values.T], 1)
-    assert_close(fo.scatter(values.astype(np.float32), index, 0, num_segments=segments), sums)
+    assert_within(fo.scatter(values.astype(np.float32), index, 0, num_segments=segments), sums)
 
 
 def test_forged_segments_stay_inside_the_buffers(device):
     junk = np.random.default_rng(0).choice([0, 1, 2, 5, ROWS, 2**32 - 1], (3, ROWS))
     forged = fo.Segments(*junk.astype(np.uint32), np.zeros(4, np.int64))
-    assert fo.scatter_max(tf.ones((ROWS, WIDTH)), forged, 0)[0].numpy().shape == (3, WIDTH)
+    values, arg = fo.scatter_max(tf.ones((ROWS, WIDTH)), forged, 0)
+    assert values.shape == (3, WIDTH) and np.isin(values, [0, 1]).all()
+    assert np.isin(arg, [-1, 0, 1, 2, 5]).all()
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -86,4 +92,4 @@ def test_narrow_rows_into_many_segments(device, cells, width):
     counts = np.bincount(index[index >= 0])[:, None]
     means = sums[:-1] / np.maximum(counts, 1)
     for reduce, wanted in (("sum", sums[:-1]), ("mean", means), ("max", maxima[:-1])):
-        assert_close(fo.scatter(values, index, 0, reduce=reduce), wanted)
+        assert_within(fo.scatter(values, index, 0, reduce=reduce), wanted)

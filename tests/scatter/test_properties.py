@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 import tf_fastops as fo
 from reference import scatter as reference
+from scatter_checks import reduction_check, softmax_check
 from strategies import floats, generators, integers, modes, shapes, sizes
-from support import assert_close, gradients, rounded
+from support import gradients, rounded
+from tolerance import assert_within
 
 
 def draw_index(draw, shape, segments):
@@ -61,10 +63,8 @@ def test_reduction(device, layout, reduction, index_type, rng, mode):
     src, array = draw_values(rng, shape, dtype, reduce)
     op = getattr(fo, f"scatter_{reduce}")
     run = mode(lambda src, index: op(src, wrap(index), axis, num_segments=segments))
-    values, *arg = tf.nest.flatten(run(src, tf.constant(index, index_type)))
-    assert_close(values, reference.scatter(array, index, axis, segments, reduce))
-    if arg:
-        assert_close(arg[0], reference.arg(array, index, axis, segments, reduce))
+    results = tf.nest.flatten(run(src, tf.constant(index, index_type)))
+    reduction_check(array, index, axis, segments, reduce)(*results)
 
 
 @given(layouts(), st.sampled_from(["sum", "prod", "min", "max"]), floats | integers, generators)
@@ -76,7 +76,7 @@ def test_initial(device, layout, reduce, dtype, rng):
     join = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}[reduce]
     filled = reference.scatter(np.ones(shape), index, axis, segments, "sum") > 0
     actual = fo.scatter(src, wrap(index), axis, initial, reduce=reduce)
-    assert_close(actual, np.where(filled, join(reduced, start), start))
+    assert_within(actual, np.where(filled, join(reduced, start), start))
 
 
 @given(layouts(), floats, st.booleans(), generators, modes)
@@ -85,8 +85,7 @@ def test_softmax(device, layout, dtype, log, rng, mode):
     src, array = rounded(3 * rng.normal(size=shape), dtype)
     op = fo.scatter_log_softmax if log else fo.scatter_softmax
     run = mode(lambda src, index: op(src, wrap(index), axis, num_segments=segments))
-    expected = reference.log_softmax(array, index, axis, segments)
-    assert_close(run(src, tf.constant(index)), expected if log else np.exp(expected))
+    softmax_check(array, index, axis, segments, log)(run(src, tf.constant(index)))
 
 
 @given(layouts(), floats, generators, modes)
@@ -103,8 +102,8 @@ def test_gather_and_its_gradient(device, layout, dtype, rng, mode):
         return gather(values), *gradients(gather, [values], backprop)
 
     gathered, gradient = mode(run)(values, tf.constant(index), backprop)
-    assert_close(gathered, reference.gather(values_array, index, axis, array))
-    assert_close(gradient, summed)
+    assert_within(gathered, reference.gather(values_array, index, axis, array))
+    assert_within(gradient, summed)
 
 
 @given(st.data(), st.sampled_from(["sum", "mean", "min", "max"]), floats | integers, generators)
@@ -124,6 +123,6 @@ def test_gather_scatter(device, data, reduce, dtype, rng):
         return fo.gather_scatter(values, *ends, segments, reduce, weights=weights[0])
 
     actual = data.draw(modes)(run)(values, tf.constant(source), tf.constant(target))
-    assert_close(
+    assert_within(
         actual, reference.gather_scatter(array, source, target, segments, reduce, weights[1])
     )

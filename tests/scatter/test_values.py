@@ -1,4 +1,4 @@
-"""Outputs against the reference, on shapes that reach every kernel."""
+"""Outputs against the reference, through TensorFlow. tests/kernels forces each strategy."""
 
 import numpy as np
 import pytest
@@ -6,14 +6,16 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from reference import scatter as reference
-from support import assert_close, assert_repeats, gradients, rounded
+from scatter_checks import reduction_check, softmax_check
+from support import assert_repeats, gradients, rounded
+from tolerance import assert_within
 
 REDUCTIONS = ["sum", "mean", "prod", "min", "max", "std", "logsumexp"]
 SEGMENTS = 11
 # src, index, axis
 LAYOUTS = {
     "vector": ((9000,), (9000,), 0),
-    "long vector": ((140000,), (140000,), 0),
+    "long vector": ((70000,), (70000,), 0),
     "width 3": ((3000, 3), (3000,), 0),
     "width 4": ((3000, 4), (3000,), 0),
     "width 64": ((2500, 64), (2500,), 0),
@@ -50,10 +52,10 @@ def check_reduction(layout, dtype, reduce, wrap=lambda index: index):
     src, array, index, axis = draw(layout, dtype, reduce)
     actual = fo.scatter(src, wrap(index), axis, num_segments=SEGMENTS, reduce=reduce)
     assert actual.dtype == dtype
-    assert_close(actual, reference.scatter(array, index, axis, SEGMENTS, reduce))
+    check = reduction_check(array, index, axis, SEGMENTS, reduce)
+    check(actual)
     if reduce in ("min", "max"):
-        _, arg = getattr(fo, f"scatter_{reduce}")(src, wrap(index), axis, num_segments=SEGMENTS)
-        assert_close(arg, reference.arg(array, index, axis, SEGMENTS, reduce))
+        check(*getattr(fo, f"scatter_{reduce}")(src, wrap(index), axis, num_segments=SEGMENTS))
 
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)
@@ -92,17 +94,16 @@ def test_sorted_segments(device, mode, layout, kind):
         return fo.scatter_mean(src, segments, axis), fo.scatter_softmax(src, segments, axis), counts
 
     mean, softmax, counts = mode(run)(src, tf.constant(index), tf.constant(offsets))
-    assert_close(mean, reference.scatter(array, index, axis, SEGMENTS, "mean"))
-    assert_close(softmax, np.exp(reference.log_softmax(array, index, axis, SEGMENTS)))
-    assert_close(counts, np.bincount(index[index >= 0], minlength=SEGMENTS))
+    reduction_check(array, index, axis, SEGMENTS, "mean")(mean)
+    softmax_check(array, index, axis, SEGMENTS, log=False)(softmax)
+    assert_within(counts, np.bincount(index[index >= 0], minlength=SEGMENTS))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_softmax_and_gather(device, dtype, layout):
     src, array, index, axis = draw(layout, dtype)
-    expected = reference.log_softmax(array, index, axis, SEGMENTS)
-    assert_close(fo.scatter_log_softmax(src, index, axis), expected)
-    assert_close(fo.scatter_softmax(src, index, axis), np.exp(expected))
+    for log, op in enumerate([fo.scatter_softmax, fo.scatter_log_softmax]):
+        softmax_check(array, index, axis, SEGMENTS, log)(op(src, index, axis))
     values, held = rounded(reference.scatter(array, index, axis, SEGMENTS, "max"), dtype)
     np.testing.assert_array_equal(
         fo.gather(values, index, axis).numpy().astype(float),
@@ -117,7 +118,7 @@ def test_max_gradient_goes_to_the_arg(device, dtype, layout):
     arg = reference.gather(
         reference.arg(array, index, axis, SEGMENTS, "max"), index, axis, array, -1
     )
-    assert_close(grad, 1.0 * (arg == np.indices(array.shape)[axis]))
+    assert_within(grad, 1.0 * (arg == np.indices(array.shape)[axis]))
 
 
 @pytest.mark.parametrize("layout", ["vector", "width 64"])
@@ -127,13 +128,13 @@ def test_initial_is_one_more_element(device, layout, reduce):
     initial = 3 * np.random.default_rng(8).normal(size=(SEGMENTS, *array.shape[1:]))
     joined = np.concatenate([array, initial]), np.concatenate([index, np.arange(SEGMENTS)])
     actual = fo.scatter(src, index, 0, initial, reduce=reduce)
-    assert_close(actual, reference.scatter(*joined, 0, SEGMENTS, reduce))
+    reduction_check(*joined, 0, SEGMENTS, reduce)(actual)
 
 
 def test_biased_std(device):
     src, array, index, _ = draw("width 3", tf.float32)
     expected = reference.scatter(array, index, 0, 10, "std", unbiased=False)
-    assert_close(fo.scatter_std(src, index, 0, unbiased=False), expected)
+    assert_within(fo.scatter_std(src, index, 0, unbiased=False), expected)
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
@@ -148,10 +149,12 @@ def test_gather_scatter(device, dtype, shape, weights, reduce):
     factors, factor_array = (
         (None, None) if weights is None else rounded(rng.normal(size=(1500, *weights)), dtype)
     )
-    expected = reference.gather_scatter(array, source, target, SEGMENTS, reduce, factor_array)
+    check = reduction_check(
+        *reference.messages(array, source, target, factor_array), 0, SEGMENTS, reduce
+    )
     grouped = fo.Segments.from_index(source, 40), fo.Segments.from_index(target, SEGMENTS)
     for ends in ((source, target), grouped):
-        assert_close(fo.gather_scatter(values, *ends, SEGMENTS, reduce, weights=factors), expected)
+        check(fo.gather_scatter(values, *ends, SEGMENTS, reduce, weights=factors))
 
 
 @pytest.mark.parametrize("layout", ["long vector", "width 64"])

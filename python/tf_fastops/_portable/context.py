@@ -42,6 +42,7 @@ _PAIRS: list[tuple[Callable[..., Any], Callable[..., Any]]] = [
     (bilateral_calls.splat, bilateral.splat),
     (_hadamard.transform, hadamard.transform),
     (scatter_calls.reduce_segments, scatter.reduce_segments),
+    (scatter_calls.reduce_with_arg, scatter.reduce_segments),
     (scatter_calls.softmax, scatter.softmax),
     (scatter_calls.gather, scatter.gather),
     (scatter_calls.pass_messages, scatter.pass_messages),

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from .. import _convert
 from .._convert import Size, TensorLike
-from .calls import Index
+from .index import Index
 
 # Up to this many entries, NumPy finds the largest sooner than an op can be started.
 _FEW = 4096

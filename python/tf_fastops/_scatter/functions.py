@@ -1,5 +1,7 @@
 """Scatter reductions, gather and message passing."""
 
+import contextlib
+
 import tensorflow as tf
 
 from .. import _convert
@@ -8,9 +10,11 @@ from .._convert import FLOATS, INTEGERS, TensorLike
 from .._forms import replaceable
 from . import calls
 from .counts import segment_count
+from .index import Index
 from .segments import Segments, is_from_offsets, must_check, resolve
 
 _reduce_segments = replaceable(calls.reduce_segments)
+_reduce_with_arg = replaceable(calls.reduce_with_arg)
 _softmax = replaceable(calls.softmax)
 _gather = replaceable(calls.gather)
 _pass_messages = replaceable(calls.pass_messages)
@@ -37,6 +41,7 @@ def _scatter(
     validate: bool,
     name: str | None,
     unbiased: bool = True,
+    with_arg: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     allowed = FLOATS + INTEGERS if reduce in _FOR_INTEGERS else FLOATS
     src, initial = _convert.data(allowed, src=src, initial=initial)
@@ -44,7 +49,7 @@ def _scatter(
     index = resolve("index", index, validate, lambda: _convert.length("src", src, axis))
     if num_segments is None and initial is not None:
         num_segments = _convert.length("initial", initial, axis)
-    return _reduce_segments(
+    return (_reduce_with_arg if with_arg else _reduce_segments)(
         src,
         index,
         segment_count(index, num_segments),
@@ -155,7 +160,7 @@ def scatter_min(
     A NaN wins, and a tie goes to the lowest position. An empty segment, or one that `initial`
     wins, has position -1.
     """
-    return _scatter("min", src, index, axis, initial, num_segments, validate, name)
+    return _scatter("min", src, index, axis, initial, num_segments, validate, name, with_arg=True)
 
 
 @as_written
@@ -174,7 +179,7 @@ def scatter_max(
     A NaN wins, and a tie goes to the lowest position. An empty segment, or one that `initial`
     wins, has position -1.
     """
-    return _scatter("max", src, index, axis, initial, num_segments, validate, name)
+    return _scatter("max", src, index, axis, initial, num_segments, validate, name, with_arg=True)
 
 
 @as_written
@@ -265,6 +270,7 @@ def gather(
     `index` and `validate` are as for `scatter`. The result has the shape that its `src` would have,
     with 0 for padding.
     """
+    _read_in_place(values)
     (values,) = _convert.data(FLOATS + INTEGERS, values=values)
     index = resolve("index", index, validate)
     axis = _convert.attribute("axis", axis)
@@ -299,6 +305,7 @@ def gather_scatter(
         [num_segments, ...].
     """
     reduce = reduction(reduce, FOR_MESSAGES)
+    _read_in_place(values)
     values, weights = _convert.data(FLOATS + INTEGERS, values=values, weights=weights)
     # Offsets do not tell the number of edges without a wait, so the other end goes first.
     if isinstance(source, Segments) and is_from_offsets("source", source):
@@ -314,5 +321,15 @@ def gather_scatter(
     )
 
 
-def _edges(name: str, end: calls.Index) -> _convert.Size:
+def _read_in_place(values: TensorLike) -> None:
+    """Once `tf.gather` has read a variable, every plain read copies it whole. This ends that."""
+    if isinstance(values, tf.Tensor) or not hasattr(type(values), "handle"):
+        return
+    # Outside any graph, since XLA lacks the op. A distributed variable may refuse its handle there.
+    with tf.init_scope(), contextlib.suppress(ValueError):
+        if tf.executing_eagerly() and not tf.is_symbolic_tensor(values.handle):
+            tf.raw_ops.DisableCopyOnRead(resource=values.handle)
+
+
+def _edges(name: str, end: Index) -> _convert.Size:
     return _convert.length(name, end.values, 0)

@@ -1,52 +1,35 @@
 """Gradients of the scatter ops. They are built from those ops, so they have gradients too."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
-from .._convert import Size, length, widen
-from .._gradients import Named, attributes, gradient_of, in_forward_pass
+from .._convert import length, size, widen
+from .._gradients import Named, attributes, gradient_of
 from . import calls
-from .calls import Index
+from .along import GROUPING, Along, checks_again, index_of, per_element, words
 
-GROUPING = "order? keys? offsets?"
-
-
-class Along(NamedTuple):
-    """The segments of a forward op, which has checked them."""
-
-    rows: Index
-    segments: Size
-    axis: int
-
-    def reduce(self, src: tf.Tensor, reduce: str = "sum", **options: Any) -> tf.Tensor:
-        return calls.reduce_segments(
-            src, self.rows, self.segments, reduce=reduce, axis=self.axis, validate=False, **options
-        )[0]
-
-    def gather(self, values: tf.Tensor, arg: tf.Tensor | None = None) -> tf.Tensor:
-        return calls.gather(values, self.rows, arg, axis=self.axis, validate=False)
-
-    def is_member(self, per_segment: tf.Tensor, arg: tf.Tensor | None = None) -> tf.Tensor:
-        return self.gather(tf.ones_like(per_segment), arg) > 0
+_times = tf.math.multiply_no_nan  # 0 wherever its second factor is, whatever the first
 
 
-def _words(pairs: tf.Tensor) -> tf.Tensor:
-    """Ops return their counts and groupings as pairs of uint16."""
-    # XLA cannot bitcast to a wider type if the shape is dynamic.
-    return in_forward_pass(lambda halves: tf.bitcast(halves, tf.uint32), pairs)
+def _along(op: tf.Operation, inputs: Named) -> Along:
+    axis = op.get_attr("axis")
+    if "num_segments" in inputs:
+        segments = size("num_segments", inputs["num_segments"])
+    else:
+        segments = length("values", inputs["values"], axis)
+    return Along(index_of(inputs, "index", op.get_attr("shared")), segments, axis, checks_again(op))
 
 
-def _grouped(op: tf.Operation, inputs: Named) -> Index:
-    """The index with the grouping that the op was given, or else the one that it made."""
-    if inputs["keys"] is not None:
-        return Index(inputs["index"], inputs["order"], inputs["keys"])
-    return Index(inputs["index"], _words(op.outputs[-2]), _words(op.outputs[-1]))
-
-
-def per_element(grad: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    wide = widen(grad)
-    return tf.cast(wide / tf.maximum(tf.cast(_words(count), wide.dtype), 1), grad.dtype)
+def _side_outputs(op: tf.Operation, along: Along, inputs: Named) -> tuple[tf.Tensor, tf.Tensor]:
+    """The arg and the count. An op that no tape watched has left them out."""
+    if op.get_attr("with_side_outputs"):
+        return op.outputs[1], op.outputs[2]
+    options = attributes(op, "reduce", "axis") | {"validate": along.validate}
+    again = calls.scatter_op(
+        inputs["src"], along.rows, along.segments, inputs["initial"], **options
+    )
+    return again.arg, again.count
 
 
 def _product(along: Along, src: tf.Tensor, initial: tf.Tensor | None, grad: tf.Tensor) -> Named:
@@ -64,64 +47,70 @@ def _product(along: Along, src: tf.Tensor, initial: tf.Tensor | None, grad: tf.T
 
     gradients = {}
     if initial is not None:
-        gradients["initial"] = outer * rest * product_of_zeros(zeros, zero_sum)
+        gradients["initial"] = _times(_times(rest, outer), product_of_zeros(zeros, zero_sum))
         outer *= tf.cast(initial, tf.float64)
     other_zeros = product_of_zeros(
         along.gather(zeros) - tf.cast(is_zero, x.dtype), along.gather(zero_sum) - zero
     )
-    gradients["src"] = along.gather(outer * rest) / nonzero * other_zeros
+    gradients["src"] = _times(along.gather(_times(rest, outer)) / nonzero, other_zeros)
     return {name: tf.cast(value, src.dtype) for name, value in gradients.items()}
 
 
-def _deviation(op: tf.Operation, along: Along, src: tf.Tensor, grad: tf.Tensor) -> tf.Tensor:
-    x, unbiased = widen(src), op.get_attr("unbiased")
+def _deviation(op: tf.Operation, along: Along, inputs: Named, grad: tf.Tensor) -> tf.Tensor:
+    src, unbiased = inputs["src"], op.get_attr("unbiased")
+    x = widen(src)
     std = op.outputs[0] if x is src else along.reduce(x, "std", unbiased=unbiased)
-    degrees = tf.cast(_words(op.outputs[2]), x.dtype) - int(unbiased)
-    factor = along.gather(tf.math.divide_no_nan(widen(grad), std * degrees))
+    degrees = tf.cast(words(_side_outputs(op, along, inputs)[1]), x.dtype) - int(unbiased)
+    # Twice, since the rounding of a large mean can be much of a small deviation.
     centred = x - along.gather(along.reduce(x, "mean"))
-    return tf.cast(tf.math.multiply_no_nan(centred, factor), src.dtype)
+    centred -= along.gather(along.reduce(centred, "mean"))
+    factor = along.gather(tf.math.divide_no_nan(widen(grad), degrees))
+    return tf.cast(_times(tf.math.divide_no_nan(centred, along.gather(std)), factor), src.dtype)
 
 
 @gradient_of("FastopsScatter", f"src index num_segments initial? {GROUPING}")
 def _scatter(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Named:
-    reduce, axis = attributes(op, "reduce", "axis").values()
-    along = Along(_grouped(op, inputs), inputs["num_segments"], axis)
+    reduce, along = attributes(op, "reduce")["reduce"], _along(op, inputs)
     src, initial = inputs["src"], inputs["initial"]
-    arg, count = op.outputs[1:3]
     if reduce == "sum":
         return {"src": along.gather(grad), "initial": grad}
     if reduce == "mean":
-        return {"src": along.gather(per_element(grad, count))}
+        shares = per_element(grad, _side_outputs(op, along, inputs)[1])
+        return {"src": along.gather(tf.cast(shares, grad.dtype))}
     if reduce == "prod":
         return _product(along, src, initial, grad)
     if reduce == "std":
-        return {"src": _deviation(op, along, src, grad)}
+        return {"src": _deviation(op, along, inputs, grad)}
     if reduce == "logsumexp":
-        weights = calls.softmax(widen(src), along.rows, along.segments, axis=axis, validate=False)
-        return {"src": tf.cast(along.gather(widen(grad)) * weights, src.dtype)}
+        weights = calls.softmax(
+            widen(src), along.rows, along.segments, axis=along.axis, validate=along.validate
+        )
+        return {"src": tf.cast(_times(weights, along.gather(widen(grad))), src.dtype)}
+    arg = _side_outputs(op, along, inputs)[0]
     to_initial = None if initial is None else tf.where(arg < 0, grad, 0)
     return {"src": along.gather(grad, arg), "initial": to_initial}
 
 
 @gradient_of("FastopsScatterSoftmax", f"src index num_segments {GROUPING}")
 def _softmax(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Named:
-    along = Along(_grouped(op, inputs), inputs["num_segments"], op.get_attr("axis"))
-    output, outer = widen(op.outputs[0]), widen(grad)
+    """A segment whose softmax is NaN gets 0 if the loss does not use it, and so does padding."""
+    along, output, outer = _along(op, inputs), widen(op.outputs[0]), widen(grad)
     if op.get_attr("log"):
         sums = along.reduce(outer)
-        result = tf.where(along.is_member(sums), outer - tf.exp(output) * along.gather(sums), 0)
+        result = outer - _times(tf.exp(output), along.gather(sums))
+        result = tf.where(along.is_member(sums), result, 0)
     else:
-        result = tf.math.multiply_no_nan(outer - along.gather(along.reduce(output * outer)), output)
+        terms = _times(output, outer)
+        result = terms - _times(output, along.gather(along.reduce(terms)))
+        result = tf.where(tf.equal(output, 0), tf.zeros([], result.dtype), result)
     return {"src": tf.cast(result, grad.dtype)}
 
 
 @gradient_of("FastopsGather", f"values index arg? {GROUPING}")
 def _gather(op: tf.Operation, inputs: Named, grad: tf.Tensor) -> Named:
-    values, axis = inputs["values"], op.get_attr("axis")
-    index = Index(inputs["index"], inputs["order"], inputs["keys"])
-    along = Along(index, length("values", values, axis), axis)
+    along = _along(op, inputs)
     if inputs["arg"] is not None:
-        grad = tf.where(along.is_member(values, inputs["arg"]), grad, 0)
+        grad = tf.where(along.is_member(inputs["values"], inputs["arg"]), grad, 0)
     return {"values": along.reduce(grad)}
 
 

@@ -10,8 +10,8 @@ from .._autograph import as_written
 from .._convert import Size, TensorLike
 from .._forms import replaceable
 from . import calls
-from .calls import Index
 from .counts import segment_count
+from .index import Index
 
 _group = replaceable(calls.group)
 _expand_offsets = replaceable(calls.expand_offsets)
