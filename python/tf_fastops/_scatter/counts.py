@@ -8,6 +8,7 @@ import tensorflow as tf
 from .. import _convert
 from .._convert import Size, TensorLike
 from .index import Index
+from .recompiling import warn_if_counted_under_xla
 
 # Up to this many entries, NumPy finds the largest sooner than an op can be started.
 _FEW = 4096
@@ -20,6 +21,7 @@ def segment_count(index: Index, num_segments: TensorLike) -> Size:
         return _convert.length("offsets", index.offsets, 0) - 1
     if (known := _known_entries(index.values)) is not None:
         return _convert.size("the largest index + 1", int(known.max(initial=-1)) + 1)
+    warn_if_counted_under_xla(index.values)
     largest = tf.cast(tf.reduce_max(index.values), tf.int64)
     # Tensors, since NumPy behaviour would take a Python number for an int32.
     least, most, one = (tf.constant(n, tf.int64) for n in (-1, _convert.INT64_MAX - 1, 1))
