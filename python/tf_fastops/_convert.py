@@ -185,10 +185,15 @@ def length(name: str, tensor: tf.Tensor, axis: int) -> Size:
     return tf.shape(tensor)[axis] if known is None else known
 
 
+def _size_constant(count: int, small: bool) -> tf.Tensor:
+    # From NumPy, as TensorFlow's NumPy behaviour would take any Python number for an int32.
+    return tf.constant(np.int32(count) if small else np.int64(count))
+
+
 @functools.lru_cache(maxsize=1024)
 def _eager_size(count: int, small: bool) -> tf.Tensor:
     with tf.device("/CPU:0"):
-        return tf.constant(count, tf.int32 if small else tf.int64)
+        return _size_constant(count, small)
 
 
 def host_sizes(*sizes: Size) -> list[tf.Tensor]:
@@ -198,7 +203,7 @@ def host_sizes(*sizes: Size) -> list[tf.Tensor]:
         return [_eager_size(count, small) for count in sizes]
     small = all(s.dtype == tf.int32 if isinstance(s, tf.Tensor) else s < 2**31 for s in sizes)
     dtype = tf.int32 if small else tf.int64
-    return [tf.cast(s, dtype) if is_tensor(s) else tf.constant(s, dtype) for s in sizes]
+    return [tf.cast(s, dtype) if is_tensor(s) else _size_constant(s, small) for s in sizes]
 
 
 def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:

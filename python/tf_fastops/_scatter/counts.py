@@ -23,9 +23,8 @@ def segment_count(index: Index, num_segments: TensorLike) -> Size:
         return _convert.size("the largest index + 1", int(known.max(initial=-1)) + 1)
     warn_if_counted_under_xla(index.values)
     largest = tf.cast(tf.reduce_max(index.values), tf.int64)
-    # Tensors, since NumPy behaviour would take a Python number for an int32.
-    least, most, one = (tf.constant(n, tf.int64) for n in (-1, _convert.INT64_MAX - 1, 1))
-    return tf.clip_by_value(largest, least, most) + one
+    # TensorFlow's NumPy behaviour would take a Python number for an int32.
+    return tf.clip_by_value(largest, np.int64(-1), np.int64(_convert.INT64_MAX - 1)) + 1
 
 
 def _known_entries(index: tf.Tensor) -> np.ndarray | None:
