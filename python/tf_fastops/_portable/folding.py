@@ -16,7 +16,7 @@ class Step(NamedTuple):
     """The arguments of an unsorted segment op."""
 
     keys: tf.Tensor
-    count: Size
+    segments: Size
 
 
 def plan(keys: tf.Tensor, length: Size, count: Size, longest: Size) -> list[Step]:
