@@ -23,6 +23,7 @@ def pytest_configure(config):
         max_examples=config.getoption("--examples"),
         derandomize=True,
         deadline=None,
+        phases=set(hypothesis.Phase) - {hypothesis.Phase.explain},  # it can take many minutes
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     hypothesis.settings.load_profile("seeded")

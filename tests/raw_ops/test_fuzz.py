@@ -16,6 +16,7 @@ NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)
 TEXTS = {
     "base": ["", "+", "-", "+++-", "++++", "+-+"],
     "reduce": ["sum", "mean", "prod", "min", "max", "std", "logsumexp", ""],
+    "role": ["index", "source", "", 'a "b"', "\\"],
     "scale": ["0", "nan", "-inf", "1e300", ""],
 }
 LENGTHS = [0, 0, 1, 1, 2, 3, 8, 12, 33, 257, 1025, 2**40]
@@ -99,7 +100,7 @@ def set_attributes(draw, call):
         if kind == "bool":
             changes[name] = draw(st.booleans())
         elif kind != "type" and not name.startswith("num_") and draw(st.booleans()):
-            changes[name] = draw(st.sampled_from(TEXTS.get(name, NUMBERS)))
+            changes[name] = draw(st.sampled_from(TEXTS[name] if kind == "string" else NUMBERS))
     return changes
 
 
