@@ -31,7 +31,8 @@ def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Ca
         with tf.name_scope(name or form.__name__):
             results = form(*args, **options)
         for result, like in zip(tf.nest.flatten(results), tf.nest.flatten(expected), strict=True):
-            result.set_shape(like.shape)
+            if like.shape.num_elements() != 0:  # a native op leaves an unwanted output empty
+                result.set_shape(like.shape)
         return results
 
     return call
