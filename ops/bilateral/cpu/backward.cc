@@ -218,6 +218,11 @@ struct Backward {
 template <class Op>
 void backward(const Op& p, void* scratch, const Threads& threads) {
   if (p.validate) check(p.grid_index, p.bank_rule(), threads);
+  if (p.pixels == 0) {  // the batch may still be far too long to walk through
+    const int64_t bytes = p.grids * p.grid_elements() * size_of(p.dtype);
+    std::fill_n(static_cast<char*>(p.grid_grad), bytes, 0);
+    return;
+  }
   const CpuSumPlan plan = plan_on_cpu(p);
   Arena arena(scratch);
   const CpuSumBuffers buffers(arena, p, plan);
