@@ -23,6 +23,9 @@ struct Messages {
   Indices source;
   int64_t nodes, heads, head_width;
   Divisor<int64_t> by_head_width{head_width};
+  // `source`, and `weights` if the heads share them, go by position in the grouping and not by
+  // edge.
+  bool lined_up = false;
 
   FASTOPS_INLINE int64_t offset_of(const Layout& layout, uint32_t edge) const {
     return offset_of_node(layout, source[edge]);

@@ -163,11 +163,17 @@ def run(call: Call, gpu: bool, repeats: int = 0, steering: Steering = UNSTEERED)
     return Outcome(outputs | words, microseconds.value, scratch, _choices())
 
 
-def run_every_plan(call: Call, gpu: bool, steering: Steering = UNSTEERED) -> Iterator[Outcome]:
-    """Run a call once with each combination of strategies that is possible for it."""
-    waiting, asked, done = [steering.strategies], set(), set()
+def run_every_plan(
+    call: Call, gpu: bool, steering: Steering = UNSTEERED, every_combination: bool = True
+) -> Iterator[Outcome]:
+    """Run a call with each combination of the strategies that are possible for it, or else with
+    just enough combinations that each strategy runs."""
+    waiting, asked, done = [steering.strategies], set(), set[frozenset[str]]()
     while waiting:
-        outcome = run(call, gpu, steering=replace(steering, strategies=waiting.pop()))
+        forced = waiting.pop()
+        if not every_combination and done and forced <= frozenset().union(*done):
+            continue
+        outcome = run(call, gpu, steering=replace(steering, strategies=forced))
         if outcome.strategies in done:
             continue
         done.add(outcome.strategies)

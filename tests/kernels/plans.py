@@ -14,11 +14,11 @@ STEERINGS = {
 }
 
 
-def check_every_plan(call, on_gpu, check):
+def check_every_plan(call, on_gpu, check, steerings=None, every_combination=True):
     """Calls `check(outputs)` for each plan. Returns the choices that the plans made."""
     choices = set()
-    for steering in STEERINGS[on_gpu]:
-        for outcome in harness.run_every_plan(call, on_gpu, steering):
+    for steering in steerings or STEERINGS[on_gpu]:
+        for outcome in harness.run_every_plan(call, on_gpu, steering, every_combination):
             choices |= outcome.choices
             try:
                 check(outcome.outputs)

@@ -115,7 +115,7 @@ __global__ void __launch_bounds__(kAtomicThreads, kScalars ? 3 : 2)
       shifts[i] = kScalars ? 0 : layout.key_copy(copy) + column;
     }
     Pack<typename Op::Value, 1> values[kBatch] = {};
-    if (!std::is_same_v<Op, CountRows>) load_rows(src, 0, offsets, values);
+    if (!std::is_same_v<Op, CountRows>) load_rows(src, 0, offsets, (1 << kBatch) - 1, values);
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       uint32_t at = first + i * stride < elements.size ? layout.key(rows[i], segments[i]) : kNone;

@@ -76,9 +76,11 @@ void run_on_cuda(const Reduction& p, void* scratch, Stream stream) {
   const CudaBuffers buffers(arena, p, plan, is_plain_sum(p));
   if (plan.strategy == CudaStrategy::atomics) return reduce_by_atomics(p, buffers, stream);
   const Grouping grouping = grouping_of(p, buffers, arena, stream);
+  const Source source =
+      plan.edges == EdgeAccess::lined_up ? line_up_edges(p, grouping, buffers, stream) : p.source;
   if (plan.bounds == Bounds::runs) fill_output(p, stream);
   visit_teams(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
-    reduce_grouped<Value, Vector::value>(p, {p.layout(), grouping, plan, buffers.partials}, stream);
+    reduce_grouped<Value, Vector::value>(p, source, {p.layout(), grouping, plan, buffers}, stream);
   });
 }
 
@@ -93,8 +95,7 @@ void run_on_cuda(const Softmax& p, void* scratch, Stream stream) {
     if constexpr (std::is_integral_v<Value>) {
       reject_dtype(p.dtype);
     } else {
-      softmax_grouped<Value, Vector::value>(p, {p.layout(), grouping, plan, buffers.partials},
-                                            stream);
+      softmax_grouped<Value, Vector::value>(p, {p.layout(), grouping, plan, buffers}, stream);
     }
   });
 }

@@ -21,7 +21,8 @@ struct Gathering {
   GatherStrategy strategy;
   Grouping grouping;
   Teams teams;
-  Numbering numbering;  // a team's rows are a quarter of the index apart
+  Numbering numbering;
+  int spacing_bits;  // between a team's rows, so that neighbouring teams have neighbouring ones
   Array values, output;
   const int64_t* arg;
 };
@@ -32,13 +33,13 @@ __global__ void __launch_bounds__(kBlock, kSelects ? 4 : 6)
   const Layout& layout = p.members.layout;
   const int64_t team = thread_index() >> p.teams.column_bits;
   if (team >= p.numbering.teams) return;
-  const auto [copy, first, row_slice] = p.numbering.split(p.teams, team);
+  const auto [copy, unit, row_slice] = p.numbering.split(p.teams, team);
   const Place place(layout, p.teams, copy, row_slice);
   if (!place.active) return;
 
-  const auto position = [&, first = first](int i) {
-    return first + i * p.numbering.by_units.value;
-  };
+  const uint32_t within = unit % (1 << p.spacing_bits);
+  const int64_t first = int64_t{unit - within} * kRows + within;
+  const auto position = [&](int i) { return first + (i << p.spacing_bits); };
   uint32_t rows[kRows], keys[kRows];
 #pragma unroll
   for (int i = 0; i < kRows; ++i) rows[i] = min_of(position(i), layout.rows - 1);
@@ -55,18 +56,20 @@ __global__ void __launch_bounds__(kBlock, kSelects ? 4 : 6)
     for (int i = 0; i < kRows; ++i) keys[i] = layout.key(rows[i], segments[i]);
   }
   int64_t from[kRows];
+  unsigned present = 0;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    from[i] = keys[i] < uint32_t(layout.keys) ? layout.key_offset(keys[i], kFlat) : -1;
+    present |= unsigned{keys[i] < uint32_t(layout.keys)} << i;
+    from[i] = layout.key_offset(keys[i], kFlat);
   }
 
   Pack<Value, kVector> values[kRows];
   Pack<int64_t, kVector> args[kRows] = {};
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    if (kSelects && from[i] >= 0) args[i] = load_pack<kVector>(p.arg + from[i] + place.in_keys);
+    if (kSelects && present & 1 << i) args[i] = load_pack<kVector>(p.arg + from[i] + place.in_keys);
   }
-  load_rows(p.values, place.in_keys, from, values);
+  load_rows(p.values, place.in_keys, from, present, values);
 
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
@@ -100,14 +103,17 @@ void run_on_cuda(const Gather& p, void*, Stream stream) {
       {GatherStrategy::in_row_order, "scatter.cuda.gather_in_row_order", true},
   });
   const Teams teams(Teams::vector_for(p.values.dtype, layout.width), layout.width);
-  const Gathering job{.members = p.members,
-                      .strategy = strategy,
-                      .grouping = p.grouping.value_or(Grouping{}),
-                      .teams = teams,
-                      .numbering = {layout, teams, ceil_div(layout.rows, kRows)},
-                      .values = p.values,
-                      .output = p.output,
-                      .arg = p.arg};
+  const int spacing_bits = min_of(8 - teams.column_bits, ceil_log2(ceil_div(layout.rows, kRows)));
+  const Gathering job{
+      .members = p.members,
+      .strategy = strategy,
+      .grouping = p.grouping.value_or(Grouping{}),
+      .teams = teams,
+      .numbering = {layout, teams, round_up(ceil_div(layout.rows, kRows), 1 << spacing_bits)},
+      .spacing_bits = spacing_bits,
+      .values = p.values,
+      .output = p.output,
+      .arg = p.arg};
   visit_teams(p.values.dtype, teams, [&]<class Value, class Vector>(Value, Vector) {
     launch(p.arg ? kernel_for<Value, Vector::value, true>(layout)
                  : kernel_for<Value, Vector::value, false>(layout),

@@ -8,6 +8,9 @@
 //   segment        [------------|-------|-------|--)
 //   taken by        its team     piece 2 piece 3 piece 4
 //
+// Under `sorted_tiles` a piece is a tile, and a segment is cut at the first multiple past its
+// start.
+//
 // Piece p has two slots for Partials: 2 p for what precedes a cut at its start, and 2 p + 1 for its
 // own rows. The join merges them in the team of the first piece, here piece 2.
 #pragma once
@@ -27,16 +30,19 @@ struct Job {
   Range range;
 };
 
-// Numbers the teams of a launch: by copy, then segment or piece, then slice of a row.
+// Numbers the teams of a launch: by copy, then segment or piece, then slice of a row. With
+// `slice_by_slice`, the last two change places.
 struct Numbering {
   Divisor<int64_t> by_units;
   int64_t teams;
   bool simple;  // one copy and one slice
+  bool slice_by_slice;
 
-  Numbering(const Layout& layout, const Teams& shape, int64_t units)
+  Numbering(const Layout& layout, const Teams& shape, int64_t units, bool slice_by_slice = false)
       : by_units(units),
         teams(units * layout.copies * shape.row_slices()),
-        simple(layout.copies * shape.row_slices() == 1) {}
+        simple(layout.copies * shape.row_slices() == 1),
+        slice_by_slice(slice_by_slice) {}
 
   struct Parts {
     int64_t copy;
@@ -45,6 +51,10 @@ struct Numbering {
   };
   __device__ __forceinline__ Parts split(const Teams& shape, int64_t team) const {
     if (simple) return {0, uint32_t(team), 0};
+    if (slice_by_slice) {  // only with one copy
+      const int64_t slice = by_units.quotient(team);
+      return {0, uint32_t(team - slice * by_units.value), slice};
+    }
     const int64_t line = shape.by_row_slices.quotient(team), copy = by_units.quotient(line);
     return {copy, uint32_t(line - copy * by_units.value), team - line * shape.row_slices()};
   }
@@ -56,15 +66,19 @@ struct Traversal {
   Bounds bounds;
   bool cuts;
   int piece_bits;
+  uint32_t least_before_cut;
   int64_t slot_vectors;
+  uint32_t* owners;  // the key that each piece holds rows of, or kNone; for the join
 
-  Traversal(const Layout& layout, const Grouping& grouping, const CudaPlan& plan)
+  Traversal(const Layout& layout, const Grouping& grouping, const CudaPlan& plan, uint32_t* owners)
       : layout(layout),
         grouping(grouping),
         bounds(plan.bounds),
         cuts(plan.strategy == CudaStrategy::cut_segments),
         piece_bits(plan.piece_bits),
-        slot_vectors(layout.copies * plan.teams.row_vectors) {}
+        least_before_cut(cuts ? 1 << piece_bits : 1),
+        slot_vectors(layout.copies * plan.teams.row_vectors),
+        owners(owners) {}
 
   // Keys or rows: what the teams of the segments are numbered by.
   int64_t units() const { return bounds == Bounds::offsets ? layout.keys : layout.rows; }
@@ -84,22 +98,21 @@ struct Traversal {
     return job;
   }
 
-  // The segment that piece `number` belongs to, if it is past that segment's cut.
+  // The segment that piece `number` belongs to, if it is past that segment's cut. Most pieces can
+  // tell from two keys that they have none.
   __device__ __forceinline__ Job segment_of_piece(uint32_t number) const {
-    const uint32_t start = number << piece_bits, key = key_of_piece(number);
-    if (key >= layout.keys) return {};
-    const Range range = bounds == Bounds::offsets ? range_at_offsets(key)
-                                                  : Range{start + 1 - run_length(start, -1),
-                                                          start + run_length(start, 1)};
+    if (number == 0) return {};
+    const uint32_t start = number << piece_bits, key = grouping.keys[start];
+    if (key != grouping.keys[start - least_before_cut] || key >= layout.keys) return {};
+    const Range range = range_of(key, start);
     if (start < cut_of(range) || start >= range.end) return {};
     return {Job::piece, key, range};
   }
 
-  // kNone if it plainly has no such segment, as most have not.
-  __device__ __forceinline__ uint32_t key_of_piece(uint32_t number) const {
-    if (number == 0) return kNone;
-    const uint32_t key = grouping.keys[number << piece_bits];
-    return key == grouping.keys[(number - 1) << piece_bits] ? key : kNone;
+  // `position` is one of the key's.
+  __device__ __forceinline__ Range range_of(uint32_t key, uint32_t position) const {
+    if (bounds == Bounds::offsets) return range_at_offsets(key);
+    return {position + 1 - run_length(position, -1), position + run_length(position, 1)};
   }
 
   __device__ __forceinline__ Range rows_of_piece(uint32_t number, Range segment) const {
@@ -108,7 +121,8 @@ struct Traversal {
   }
 
   __device__ __forceinline__ int64_t cut_of(Range segment) const {
-    return (segment.begin + (int64_t{2} << piece_bits) - 1) >> piece_bits << piece_bits;
+    return (segment.begin + (int64_t{1} << piece_bits) + least_before_cut - 1) >> piece_bits
+                                                                                      << piece_bits;
   }
   __device__ __forceinline__ uint32_t first_piece_of(Range segment) const {
     return cut_of(segment) >> piece_bits;
@@ -117,13 +131,13 @@ struct Traversal {
     return (2 * int64_t{piece} + own) * slot_vectors + place.vector;
   }
 
- private:
   __device__ __forceinline__ Range range_at_offsets(uint32_t key) const {
     const int64_t begin = grouping.offsets[key], end = grouping.offsets[key + 1];
     return {uint32_t(clamp(begin, 0, clamp(end, 0, layout.rows))),
             uint32_t(clamp(end, 0, layout.rows))};
   }
 
+ private:
   // How many equal keys there are from `start` on, in that direction. Steps double, then halve.
   __device__ __noinline__ uint32_t run_length(uint32_t start, int direction) const {
     const int64_t room = direction > 0 ? layout.rows - start : start + int64_t{1};

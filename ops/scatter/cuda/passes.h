@@ -23,14 +23,19 @@ struct GroupedRows {
   const Layout& layout;
   const Grouping& grouping;
   const CudaPlan& plan;
-  char* partials;
+  const CudaBuffers& buffers;
 };
 
 // Defined in reduce.cuh, and compiled in several files so that they build in parallel.
 template <class Value, int kVector>
-void reduce_grouped(const Reduction& p, const GroupedRows& rows, Stream stream);
+void reduce_grouped(const Reduction& p, const Source& source, const GroupedRows& rows,
+                    Stream stream);
 template <class Value, int kVector>
 void softmax_grouped(const Softmax& p, const GroupedRows& rows, Stream stream);
+
+// The same source, with each edge's node and weight at its position in the grouping.
+Source line_up_edges(const Segmented& p, const Grouping& grouping, const CudaBuffers& buffers,
+                     Stream stream);
 
 void reduce_by_atomics(const Reduction& p, const CudaBuffers& buffers, Stream stream);
 

@@ -7,8 +7,10 @@ namespace fastops::scatter {
 namespace {
 
 constexpr int64_t kSmallRows = 1 << 15;
-constexpr int64_t kBusyThreads = 1 << 16;  // enough to keep a large GPU's memory busy
-constexpr int64_t kSortBlocks = 128;       // about one for each multiprocessor of a large GPU
+constexpr int64_t kBusyThreads = 1 << 16;   // enough to keep a large GPU's memory busy
+constexpr int64_t kCachedBytes = 48 << 20;  // of random reads, in the L2 cache of a large GPU
+constexpr int kTileBytes = 16 << 10;
+constexpr int64_t kSortBlocks = 128;  // about one for each multiprocessor of a large GPU
 
 int64_t partial_bytes(const Segmented& p, int vector) {
   int64_t bytes = 0;
@@ -34,23 +36,39 @@ bool allows_atomics(const Segmented& p) {
          !p.grouping && p.layout().key_elements() <= kMaxKeys;
 }
 
-// As many row lanes as the usual segment gives a batch of rows each. Where that leaves the GPU
-// short of threads, column lanes give way to more.
+const Messages* messages_of(const Segmented& p) {
+  const Messages* winning = std::get_if<WinningMessages>(&p.source);
+  return winning ? winning : std::get_if<Messages>(&p.source);
+}
+
+// What message passing reads at random, for each column. 0 if it reads few rows twice.
+int64_t reused_column_bytes(const Segmented& p) {
+  const Messages* messages = messages_of(p);
+  if (!messages || p.layout().rows < 4 * messages->nodes) return 0;
+  const bool has_winners = std::holds_alternative<WinningMessages>(p.source);
+  return messages->nodes * (size_of(p.dtype) + has_winners * sizeof(uint32_t));
+}
+
+// Narrower teams, if the cache can then hold their slice of all the nodes.
+int most_column_bits(const Segmented& p, int vector) {
+  const int64_t bytes = vector * reused_column_bytes(p);
+  for (int bits = 5; vector > 1 && bits >= 3; --bits) {
+    if (bytes << bits <= part_size(kCachedBytes, 4096)) return bits;
+  }
+  return 5;
+}
+
+// As many row lanes as the usual segment gives a few batches each. Where that leaves the GPU short
+// of threads, column lanes give way to more.
 Teams teams_for(const Segmented& p, int64_t segments) {
   const Layout& layout = p.layout();
-  int64_t run = layout.width;
-  std::visit(
-      [&]<class Source>(const Source& source) {
-        if constexpr (std::is_base_of_v<Messages, Source>) run = source.head_width;
-      },
-      p.source);
+  const int64_t run = messages_of(p) ? messages_of(p)->head_width : layout.width;
   const int vector = layout.is_narrow() ? 1 : Teams::vector_for(p.dtype, run);
-  const int least_column_bits = vector > 1 ? kVectorBatchBits : 0;
   const int64_t usual_rows = layout.rows / max_of(segments, 1);
 
-  Teams teams(vector, layout.width);
-  teams.column_bits = max_of(teams.column_bits, least_column_bits);
-  while (usual_rows >> teams.row_bits >= 12) {
+  Teams teams(vector, layout.width, most_column_bits(p, vector));
+  if (vector > 1) teams.column_bits = max_of(teams.column_bits, kVectorBatchBits);
+  while (usual_rows >> teams.row_bits >= (vector > 1 ? 12 : 24)) {
     if (teams.bits() == 5) {
       const int64_t threads = segments * layout.copies * teams.row_slices() * 32;
       if (threads >= kBusyThreads || teams.column_bits <= 3 || layout.rows > kSmallRows) break;
@@ -61,6 +79,20 @@ Teams teams_for(const Segmented& p, int64_t segments) {
     ++teams.row_bits;
   }
   return teams;
+}
+
+EdgeAccess edge_access(const Segmented& p, const Teams& teams) {
+  const Messages* messages = messages_of(p);
+  if (!messages) return EdgeAccess::through_order;
+  const bool possible =
+      teams.vector > 1 && messages->nodes <= kMaxKeys && (!p.grouping || p.grouping->order);
+  const int64_t rows = p.layout().rows,
+                table = messages->nodes * p.layout().width * size_of(p.dtype);
+  return choose<EdgeAccess>({
+      {EdgeAccess::lined_up, "scatter.cuda.lined_up_edges", possible,
+       rows >= 1 << 18 && table > kCachedBytes / 2},
+      {EdgeAccess::through_order, "scatter.cuda.edges_through_order", true},
+  });
 }
 
 // Short pieces keep small input parallel, and long ones leave less to join.
@@ -91,24 +123,28 @@ CudaSort::CudaSort(const Layout& layout) {
   const int64_t rows = layout.rows, keys = layout.keys + 1;  // one is for padding
   const int range = clamp(ceil_div(keys, part_size(kSortBlocks, 3)), 1, 1 << kMostDigitBits);
   const int64_t ranges = ceil_div(keys, range), waves = ceil_div(ranges, kSortBlocks);
+  const int range_threads = range <= 256 ? 1024 : 512;  // whose counters take 32 KB
   strategy = choose<SortStrategy>({
-      {SortStrategy::key_ranges, "scatter.cuda.key_range_sort", rows * ranges <= 1 << 28,
-       (rows + 4096) * waves <= 56 << 10},
-      {SortStrategy::digits, "scatter.cuda.digit_sort", true, rows <= 1 << 21},
+      // A thread has a bit for each of its steps.
+      {SortStrategy::key_ranges, "scatter.cuda.key_range_sort",
+       rows <= 64 * range_threads && rows * ranges <= 1 << 28, (rows + 4096) * waves <= 56 << 10},
+      {SortStrategy::digits, "scatter.cuda.digit_sort",
+       rows <= 2 * kSortBlocks * kTileThreads * kMostTileSteps},
       {SortStrategy::cub, "scatter.cuda.cub_sort", true},
   });
   if (strategy == SortStrategy::key_ranges) {
-    blocks = ranges, passes = 1, digits = range, digit_bits = ceil_log2(range);
+    blocks = ranges, threads = range_threads, passes = 1, digits = range;
   } else if (strategy == SortStrategy::digits) {
-    const int bits = max_of(ceil_log2(keys), 2);
-    passes = ceil_div<int>(bits, part_size(kMostDigitBits, 2));
-    digit_bits = max_of(ceil_div(bits, passes), 2), digits = 1 << digit_bits;
-    blocks = clamp(ceil_div(rows, part_size(2048, 100)), 1, kSortBlocks);
+    const int bits = max_of(ceil_log2(keys), 1);
+    passes = ceil_div<int>(bits, part_size(kMostDigitBits, 3));
+    digit_bits = max_of(ceil_div(bits, passes), 3), digits = 1 << digit_bits;
+    steps = clamp(ceil_div(rows, kSortBlocks * threads), 1, kMostTileSteps);
+    blocks = ceil_div(rows, steps * threads);
   }
 }
 
 CudaSort::Buffers::Buffers(Arena& arena, const CudaSort& sort, int64_t rows)
-    : counts(arena.take<uint32_t>(sort.strategy == SortStrategy::digits ? sort.blocks * sort.digits
+    : counts(arena.take<uint16_t>(sort.strategy == SortStrategy::digits ? sort.blocks * sort.digits
                                                                         : 0)),
       spare{arena.take<uint32_t>(sort.passes > 1 ? rows : 0),
             arena.take<uint32_t>(sort.passes > 1 ? rows : 0)},
@@ -127,8 +163,13 @@ CudaPlan plan_on_gpu(const Segmented& p, bool plain_sum) {
   // Without adding in place, atomics take three launches and a cell for each output.
   const bool atomics_win = plain_sum || (!sparse && layout.row_elements() > kSmallRows &&
                                          atomic_cell_bytes(p) + 4 * layout.keys < p.scratch_limit);
+  const bool allows_tiles = p.grouping && !p.grouping->order && p.has_plain_rows() &&
+                            layout.is_narrow() && layout.flat && layout.copies == 1 &&
+                            !p.reducer.is_softmax();
   const CudaStrategy strategy = choose<CudaStrategy>({
       {CudaStrategy::atomics, "scatter.cuda.atomics", allows_atomics(p), atomics_win},
+      {CudaStrategy::sorted_tiles, "scatter.cuda.sorted_tiles", allows_tiles,
+       !small && layout.rows >= 2 * layout.keys},
       {CudaStrategy::whole_segments, "scatter.cuda.whole_segments", small,
        layout.rows <= 32 * segments << teams.row_bits || layout.rows <= 256},
       {CudaStrategy::cut_segments, "scatter.cuda.cut_segments", true},
@@ -140,13 +181,17 @@ CudaPlan plan_on_gpu(const Segmented& p, bool plain_sum) {
       {Bounds::runs, "scatter.cuda.runs", !p.grouping, sparse && layout.keys > kBusyThreads},
       {Bounds::offsets, "scatter.cuda.offsets", true},
   });
+  CudaPlan plan{strategy, bounds, teams, edge_access(p, teams), reused_column_bytes(p) > 0};
   if (strategy == CudaStrategy::whole_segments) {
     // The block takes its long segments one by one, so with many teams it must have few.
-    const int64_t longest = max_of(48 << teams.row_bits, 256 >> teams.bits());
-    return {strategy, bounds, teams, 0, 0, uint32_t(part_size(longest, 2))};
+    plan.longest_for_a_team = part_size(max_of(48 << teams.row_bits, 256 >> teams.bits()), 2);
+    return plan;
   }
-  const int bits = piece_bits_for(p, teams, segments);
-  return {strategy, bounds, teams, bits, ceil_div(layout.rows, int64_t{1} << bits)};
+  const int tile_bits = ceil_log2(kTileBytes / computed_size_of(p.dtype)) - teams.column_bits;
+  plan.piece_bits = strategy == CudaStrategy::sorted_tiles ? part_size(tile_bits, 2)
+                                                           : piece_bits_for(p, teams, segments);
+  plan.pieces = ceil_div(layout.rows, int64_t{1} << plan.piece_bits);
+  return plan;
 }
 
 CudaBuffers::CudaBuffers(Arena& arena, const Segmented& p, const CudaPlan& plan, bool plain_sum) {
@@ -157,6 +202,12 @@ CudaBuffers::CudaBuffers(Arena& arena, const Segmented& p, const CudaPlan& plan,
     return;
   }
   partials = arena.take<char>(times(plan.pieces, piece_bytes(p, plan.teams)));
+  owners = arena.take<uint32_t>(plan.pieces);
+  if (plan.edges == EdgeAccess::lined_up) {
+    const bool shared_weights = messages_of(p)->weights && messages_of(p)->heads == 1;
+    nodes = arena.take<uint32_t>(layout.rows);
+    weights = arena.take<char>(shared_weights ? layout.rows * size_of(p.dtype) : 0);
+  }
   if (p.grouping) return;
   offsets = arena.take<int64_t>(plan.bounds == Bounds::offsets ? layout.keys + 1 : 0);
   sorted = p.returned_grouping

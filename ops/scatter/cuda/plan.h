@@ -10,6 +10,9 @@ namespace fastops::scatter {
 enum class CudaStrategy {
   // No sort: every element is one atomic operation. Wins on narrow rows. Its sums do not repeat.
   atomics,
+  // A block brings a tile of sorted narrow rows on chip in whole vectors, and its threads take a
+  // segment each. Wins where it is possible, if the input is large.
+  sorted_tiles,
   // One launch. A team takes a segment, and leaves a long one to its whole block. Wins on small
   // input, where a launch costs as much as the work.
   whole_segments,
@@ -25,6 +28,14 @@ enum class Bounds {
   // A team for each row takes the run of equal keys that starts there, if one does, after the
   // output is filled. Wins if most segments are empty, and needs no memory for each key.
   runs,
+};
+
+// How a team finds the node and the weight of an edge.
+enum class EdgeAccess {
+  // A first launch copies them into the order of the grouping. Wins if the nodes' values overflow
+  // the L2 cache, and so would drive these small tables out of it between their random reads.
+  lined_up,
+  through_order,
 };
 
 enum class SortStrategy {
@@ -67,15 +78,17 @@ inline constexpr int kVectorBatchBits = 2;
 
 struct CudaSort {
   static constexpr int kMostDigitBits = 9;
+  static constexpr int kTileThreads = 1024, kMostTileSteps = 8;  // under `digits`
   SortStrategy strategy;
   int64_t blocks = 0;
+  int threads = kTileThreads, steps = 0;  // each thread takes one row at each step
   int passes = 0, digit_bits = 0;
   int digits = 0;  // under `key_ranges`, the keys of a block
 
   explicit CudaSort(const Layout& layout);
 
   struct Buffers {
-    uint32_t* counts;  // of each digit in each block
+    uint16_t* counts;  // of each digit in each block
     SortedRows spare;
     Sorter sorter;
 
@@ -87,6 +100,8 @@ struct CudaPlan {
   CudaStrategy strategy;
   Bounds bounds;
   Teams teams;
+  EdgeAccess edges = EdgeAccess::through_order;
+  bool slice_by_slice = false;  // so that the L2 cache holds a slice of every node's values
   int piece_bits = 0;  // pieces start at multiples of this power of two, in the order of the keys
   int64_t pieces = 0;
   uint32_t longest_for_a_team = kNone;
@@ -107,6 +122,9 @@ struct CudaBuffers {
   char* cells = nullptr;       // for atomics
   uint32_t* counts = nullptr;  // for a mean by atomics
   char* partials = nullptr;    // two for each piece and vector: what precedes it, and its own
+  uint32_t* owners = nullptr;  // of the pieces
+  uint32_t* nodes = nullptr;   // of lined-up edges
+  char* weights = nullptr;
   SortedRows sorted{};
   int64_t* offsets = nullptr;
 

@@ -3,71 +3,11 @@
 #pragma once
 
 #include "core/strategy.h"
+#include "scatter/cuda/join.cuh"
 #include "scatter/cuda/passes.h"
-#include "scatter/cuda/sinks.cuh"
+#include "scatter/cuda/tiles.cuh"
 
 namespace fastops::scatter {
-
-template <class Sink>
-inline constexpr bool kIsSoftmax = std::is_same_v<Sink, SoftmaxOutput>;
-
-// Lets each team do its job, and then the whole block those with more than `longest` steps.
-//   describe(team)                  gives a Task, whose job has a range of steps
-//   fold(task, turns)               gives a row lane's Partial
-//   finish(task, turns, partial)    gets the Partial of all the row lanes
-// Each is inlined once, which keeps the kernels small.
-template <class Policy, class Describe, class Fold, class Finish>
-__device__ __forceinline__ void share_out(const Policy& policy, const Teams& teams,
-                                          uint32_t longest, Describe describe, Fold fold,
-                                          Finish finish) {
-  const int block_bits = __ffs(blockDim.x) - 1;
-  const int64_t first_team = int64_t{blockIdx.x} << (block_bits - teams.bits());
-  unsigned* left_to_block = shared_memory<unsigned>();  // the teams' first lanes, warp by warp
-  unsigned left = 0;
-  for (int warp = -1, team = threadIdx.x >> teams.bits();;) {
-    const bool as_block = warp >= 0;
-    auto task = describe(first_team + team);
-    const bool too_long = !as_block && task.job.range.end - task.job.range.begin > longest;
-    if (too_long) task.job = {};
-
-    const int bits = as_block ? block_bits : teams.bits();
-    const int row_lane = (threadIdx.x & ((1 << bits) - 1)) >> teams.column_bits;
-    const Turns turns(task.job.range.begin, task.job.range.end, row_lane, bits - teams.column_bits);
-    auto partial = fold(task, turns);
-    merge_lanes(policy, partial, teams.column_bits, min_of(bits, 5));
-    if (as_block) {
-      merge_warps(policy, partial, teams.column_bits,
-                  reinterpret_cast<decltype(partial)*>(left_to_block + kWarp));
-    }
-    finish(task, turns, partial);
-
-    if (!as_block) {
-      if (longest == kNone) return;
-      const unsigned lanes = __ballot_sync(kAllLanes, too_long && threadIdx.x % (1 << bits) == 0);
-      if (threadIdx.x % kWarp == 0) left_to_block[threadIdx.x / kWarp] = lanes;
-      if (!__syncthreads_or(too_long)) return;
-    }
-    for (; !left; left = left_to_block[warp]) {
-      if (++warp == blockDim.x / kWarp) return;
-    }
-    team = (warp * kWarp + __ffs(left) - 1) >> teams.bits();
-    left &= left - 1;
-  }
-}
-
-template <class Sums>
-int shared_bytes_to_share_out(const Teams& teams, int threads) {
-  return kWarp * sizeof(unsigned) + (threads / kWarp * sizeof(Sums) << teams.column_bits);
-}
-
-struct Task {
-  Job job;
-  Place place;
-
-  __device__ __forceinline__ bool is_written_by(const Turns& turns) const {
-    return job.kind != Job::none && place.active && turns.first == job.range.begin;
-  }
-};
 
 // The teams of the pieces come first, as they have the most to do.
 struct Crew {
@@ -75,6 +15,9 @@ struct Crew {
   Numbering pieces, segments;
   uint32_t longest_for_a_team;
 };
+
+template <class Policy>
+inline constexpr bool kTracksRows = std::is_same_v<Policy, Extreme<typename Policy::Value>>;
 
 template <class Policy, int kVector>
 inline constexpr int kBlocksOnMultiprocessor = sizeof(Partial<Policy, kVector>) <= 36 ? 4 : 2;
@@ -97,6 +40,8 @@ __global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVecto
     Task task{{}, {t.layout, teams, copy, row_slice}};
     if (of_piece) {
       task.job = t.segment_of_piece(unit);
+      if (task.place.vector == 0)
+        t.owners[unit] = task.job.kind == Job::piece ? task.job.key : kNone;
       if (task.job.kind == Job::piece) task.job.range = t.rows_of_piece(unit, task.job.range);
     } else if (team - crew.pieces.teams < crew.segments.teams) {
       task.job = t.segment_job(unit);
@@ -107,12 +52,12 @@ __global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVecto
   // A policy that adds starts afresh after a few rows, which keeps every chain of additions short.
   const auto fold_rows = [&](const Task& task, const Turns& turns) {
     Sums total = empty_partial<kVector>(policy), recent = total;
-    visit_rows<Value, kVector>(
+    visit_rows<Value, kVector, kTracksRows<Policy>>(
         t.layout, t.grouping, source, teams, task.place, turns,
         [&](const Batch<Value, kVector>& batch) {
 #pragma unroll
           for (int i = 0; i < batch.kRows; ++i) {
-            if (batch.offsets[i] >= 0) fold(policy, recent, batch.values[i], batch.rows[i]);
+            if (batch.has(i)) fold(policy, recent, batch.values[i], batch.rows[i]);
           }
         },
         [&] {
@@ -141,61 +86,6 @@ __global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVecto
   share_out(policy, teams, crew.longest_for_a_team, describe, fold_rows, finish);
 }
 
-// A job's steps are slots here: the one before the cut, and then each piece's own. A softmax leaves
-// the total in the first.
-template <class Policy, int kVector, class Sink>
-__global__ void __launch_bounds__(kBlock)
-    join_pieces(const __grid_constant__ Traversal t, const __grid_constant__ Crew crew,
-                const Policy policy, const __grid_constant__ Sink sink,
-                Partial<Policy, kVector>* slots) {
-  using Sums = Partial<Policy, kVector>;
-  const auto describe = [&](int64_t team) {
-    const auto [copy, piece, row_slice] = crew.pieces.split(crew.teams, team);
-    Task task{{}, {t.layout, crew.teams, copy, row_slice}};
-    if (team >= crew.pieces.teams) return task;
-    const Job segment = t.segment_of_piece(piece);
-    if (segment.kind == Job::none || t.first_piece_of(segment.range) != piece) return task;
-    task.job = {
-        Job::whole, segment.key, {piece - 1, ((segment.range.end - 1) >> t.piece_bits) + 1}};
-    return task;
-  };
-
-  const auto fold_slots = [&](const Task& task, const Turns& turns) {
-    constexpr int kAtOnce = sizeof(Sums) <= 20 ? 8 : sizeof(Sums) <= 36 ? 4 : 2;
-    const Sums nothing = empty_partial<kVector>(policy);
-    Sums total = nothing;
-    for (uint32_t done = 0; done < turns.count && task.place.active; done += kAtOnce) {
-      Sums loaded[kAtOnce];
-      uint32_t keys[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const uint32_t step = turns[min_of(done + i, turns.count - 1)];
-        const bool own = step != task.job.range.begin;
-        loaded[i] = slots[t.slot(step + !own, own, task.place)];
-        keys[i] = t.key_of_piece(step + !own);  // with forged keys, a piece may have been left out
-      }
-      Sums recent = nothing;
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (done + i < turns.count && keys[i] == task.job.key)
-          recent = merged(policy, recent, loaded[i]);
-      }
-      total = merged(policy, total, recent);
-    }
-    return total;
-  };
-
-  const auto finish = [&](const Task& task, const Turns& turns, const Sums& sums) {
-    if (!task.is_written_by(turns)) return;
-    if constexpr (kIsSoftmax<Sink>) {
-      slots[t.slot(task.job.range.begin + 1, false, task.place)] = sums;
-    } else {
-      write_results(t.layout, sink, policy, task.place, task.job.key, sums);
-    }
-  };
-  share_out(policy, crew.teams, crew.longest_for_a_team, describe, fold_slots, finish);
-}
-
 // The first piece of a segment also takes the rows before the cut.
 template <class Policy, int kVector>
 __global__ void __launch_bounds__(kBlock)
@@ -220,23 +110,28 @@ __global__ void __launch_bounds__(kBlock)
             total);
 }
 
-inline Grid grid_of_teams(int64_t teams, const Teams& shape, int threads, int shared_bytes = 0) {
-  return {ceil_div(teams, threads >> shape.bits()), threads, shared_bytes};
-}
-
 template <int kVector, class Policy, class Source, class Sink>
 void launch_reduction(const GroupedRows& rows, const Policy& policy, const Source& source,
                       const Sink& sink, Stream stream) {
   using Sums = Partial<Policy, kVector>;
-  const auto& [layout, grouping, plan, memory] = rows;
-  const Traversal t(layout, grouping, plan);
-  Sums* slots = reinterpret_cast<Sums*>(memory);
+  const Layout& layout = rows.layout;
+  const CudaPlan& plan = rows.plan;
+  const Traversal t(layout, rows.grouping, plan, rows.buffers.owners);
+  Sums* slots = reinterpret_cast<Sums*>(rows.buffers.partials);
+  if constexpr (kVector == 1 && std::is_same_v<Source, PlainRows> && !kIsSoftmax<Sink>) {
+    if (plan.strategy == CudaStrategy::sorted_tiles) {
+      launch_tiles(t, plan, policy, source, sink, slots, stream);
+      return join_pieces(t, plan, policy, sink, slots, stream);
+    }
+  }
   const Teams& teams = plan.teams;
-  const Crew crew{
-      teams, {layout, teams, plan.pieces}, {layout, teams, t.units()}, plan.longest_for_a_team};
+  const Crew crew{teams,
+                  {layout, teams, plan.pieces, plan.slice_by_slice},
+                  {layout, teams, t.units(), plan.slice_by_slice},
+                  plan.longest_for_a_team};
 
   // A block stays until its slowest team is done, so without a use for large ones they are small.
-  const int threads = t.cuts ? 128 : kBlock;
+  const int threads = t.cuts ? 64 : kBlock;
   Grid grid = grid_of_teams(crew.pieces.teams + crew.segments.teams, teams, threads,
                             t.cuts ? 0 : shared_bytes_to_share_out<Sums>(teams, threads));
   if (kIsSoftmax<Sink>) {  // enough for any padding
@@ -245,15 +140,7 @@ void launch_reduction(const GroupedRows& rows, const Policy& policy, const Sourc
   launch(reduce_segments<Policy, kVector, Source, Sink>, grid, stream, t, crew, source, policy,
          sink, slots);
   if (plan.pieces < 2) return;
-
-  // Narrow teams, so that the slots of one huge segment are shared among several blocks.
-  const Teams joiners(kVector, layout.width, kVector > 1 ? 1 : 2);
-  const Crew join{
-      joiners, {layout, joiners, plan.pieces}, {layout, joiners, 0}, uint32_t(part_size(32, 2))};
-  launch(join_pieces<Policy, kVector, Sink>,
-         grid_of_teams(join.pieces.teams, joiners, kBlock,
-                       shared_bytes_to_share_out<Sums>(joiners, kBlock)),
-         stream, t, join, policy, sink, slots);
+  join_pieces(t, plan, policy, sink, slots, stream);
   if constexpr (kIsSoftmax<Sink>) {
     launch(normalise_pieces<Policy, kVector>, grid_of_teams(crew.pieces.teams, teams, threads),
            stream, t, crew, policy, sink, slots);
@@ -271,17 +158,18 @@ inline constexpr bool kReduces =
         : !std::is_same_v<typename Policy::Result, Normaliser<Value>>;
 
 template <class Value, int kVector>
-void reduce_grouped(const Reduction& p, const GroupedRows& rows, Stream stream) {
+void reduce_grouped(const Reduction& p, const Source& rows_source, const GroupedRows& rows,
+                    Stream stream) {
   visit_policy<Value, Device::cuda>(p.reducer, [&]<class Policy>(const Policy& policy) {
     std::visit(
-        [&]<class Source>(const Source& source) {
-          if constexpr (kReduces<Policy, Source>) {
+        [&]<class Kind>(const Kind& source) {
+          if constexpr (kReduces<Policy, Kind>) {
             launch_reduction<kVector>(rows, policy, source, p.output, stream);
           } else {
             throw std::logic_error("the shape rule let through a reduction that has no kernel");
           }
         },
-        p.source);
+        rows_source);
   });
 }
 

@@ -23,99 +23,131 @@ struct Turns {
 template <class Value, int kVector>
 struct Batch {
   static constexpr int kRows = kVector > 1 ? 1 << kVectorBatchBits : 32 / sizeof(Value);
+  unsigned present;  // a bit for each row that there is
   uint32_t rows[kRows];
-  int64_t offsets[kRows];  // -1 for no row
+  int64_t offsets[kRows];
+  Pack<Value, 1> weights[kRows];
   Pack<Value, kVector> values[kRows];
 
+  __device__ __forceinline__ bool has(int i) const { return present & 1 << i; }
+
+  // The offsets of the `rows`, where each thread finds its own.
   __device__ __forceinline__ void locate(const Layout& layout, const PlainRows&) {
     const auto each = [&](bool flat) {
 #pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        offsets[i] = rows[i] < uint32_t(layout.rows) ? layout.row_offset(rows[i], flat) : -1;
-      }
+      for (int i = 0; i < kRows; ++i) offsets[i] = has(i) ? layout.row_offset(rows[i], flat) : 0;
     };
     layout.flat ? each(true) : each(false);
   }
 
   __device__ __forceinline__ void locate(const Layout& layout, const Messages& source) {
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      offsets[i] = rows[i] < uint32_t(layout.rows) ? source.source[rows[i]] : -1;
-    }
+    for (int i = 0; i < kRows; ++i) offsets[i] = has(i) ? source.source[rows[i]] : -1;
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) offsets[i] = source.offset_of_node(layout, offsets[i]);
+    for (int i = 0; i < kRows; ++i) {
+      offsets[i] = source.offset_of_node(layout, offsets[i]);
+      if (offsets[i] < 0) present &= ~(1 << i);
+    }
+  }
+
+  __device__ __forceinline__ void load_weights(const Messages& source, const Place& place) {
+    int64_t at[kRows];
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) at[i] = rows[i] * source.heads;
+    load_rows(source.weights, source.by_head_width.quotient(place.column), at, present, weights);
   }
 
   __device__ __forceinline__ void load(const PlainRows& source, const Place& place) {
-    load_rows(source.values, place.in_rows, offsets, values);
+    load_rows(source.values, place.in_rows, offsets, present, values);
   }
 
   __device__ __forceinline__ void load(const Messages& source, const Place& place) {
-    Pack<Value, 1> weights[kRows];
-    load_weights(source, place, weights);
-    load_rows(source.values, place.in_rows, offsets, values);
-#pragma unroll
-    for (int i = 0; i < kRows * kVector; ++i) {
-      if (source.weights) values[i / kVector][i % kVector] *= weights[i / kVector][0];
-    }
+    load_rows(source.values, place.in_rows, offsets, present, values);
+    if (source.weights) weigh();
   }
 
   // Most vectors of a node with many edges have no column that this edge won, and are not read.
   __device__ __forceinline__ void load(const WinningMessages& source, const Place& place) {
-    Pack<uint32_t, kVector> winners[kRows];
-    Pack<Value, 1> weights[kRows];
+    Pack<uint32_t, kVector> winners[kRows] = {};
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      winners[i] = {};
-      if (offsets[i] >= 0)
-        winners[i] = load_pack<kVector>(source.winners + offsets[i] + place.in_rows);
+      if (has(i)) winners[i] = load_pack<kVector>(source.winners + place.in_rows + offsets[i]);
     }
-    load_weights(source, place, weights);
-    unsigned won = 0;
+    unsigned wanted = 0;
 #pragma unroll
     for (int i = 0; i < kRows * kVector; ++i) {
-      won |= unsigned{winners[i / kVector][i % kVector] == rows[i / kVector]} << i;
+      if (winners[i / kVector][i % kVector] == rows[i / kVector]) wanted |= 1 << i / kVector;
     }
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      if ((won >> i * kVector) % (1 << kVector) == 0) offsets[i] = -1;
-    }
-    load_rows(source.values, place.in_rows, offsets, values);
+    load_rows(source.values, place.in_rows, offsets, present & wanted, values);
+    if (source.weights) weigh();
 #pragma unroll
     for (int i = 0; i < kRows * kVector; ++i) {
-      Value& value = values[i / kVector][i % kVector];
-      value = won >> i & 1 ? value * (source.weights ? weights[i / kVector][0] : 1) : 0;
+      if (winners[i / kVector][i % kVector] != rows[i / kVector])
+        values[i / kVector][i % kVector] = 0;
     }
   }
 
  private:
-  __device__ __forceinline__ void load_weights(const Messages& source, const Place& place,
-                                               Pack<Value, 1> (&weights)[kRows]) const {
-    if (!source.weights) return;
-    int64_t at[kRows];
+  __device__ __forceinline__ void weigh() {
 #pragma unroll
-    for (int i = 0; i < kRows; ++i) at[i] = offsets[i] >= 0 ? rows[i] * source.heads : -1;
-    const int64_t head = source.heads == 1 ? 0 : source.by_head_width.quotient(place.column);
-    load_rows(source.weights, head, at, weights);
+    for (int i = 0; i < kRows * kVector; ++i)
+      values[i / kVector][i % kVector] *= weights[i / kVector][0];
+  }
+};
+
+// A row that one column lane has looked up for its team.
+template <class Value>
+struct Found {
+  uint32_t row = kNone;
+  int64_t offset = -1;
+  Value weight = 0;  // if the heads share one
+
+  __device__ __forceinline__ void find(const Layout& layout, const Grouping& grouping,
+                                       const PlainRows& source, uint32_t position) {
+    row = grouping.row_at(position);
+    if (row < uint32_t(layout.rows)) offset = source.offset_of(layout, row);
+  }
+
+  __device__ __forceinline__ void find(const Layout& layout, const Grouping& grouping,
+                                       const Messages& source, uint32_t position) {
+    row = grouping.row_at(position);
+    // Lined-up edges have been checked, and their loads need not wait for the row.
+    if (source.lined_up) return take(layout, source, position);
+    if (row < uint32_t(layout.rows)) take(layout, source, row);
+  }
+
+ private:
+  __device__ __forceinline__ void take(const Layout& layout, const Messages& source, uint32_t at) {
+    const int64_t node = source.source[at];
+    if (source.weights && source.heads == 1) weight = source.weights.get<Value>(at);
+    offset = source.offset_of_node(layout, node);
   }
 };
 
 // Calls `take(batch)` with the rows at those turns, in order, and `pause()` after at most 32.
-template <class Value, int kVector, class Source, class Take, class Pause>
+// `batch.rows` is set only if kNeedsRows.
+template <class Value, int kVector, bool kNeedsRows, class Source, class Take, class Pause>
 __device__ __forceinline__ void visit_rows(const Layout& layout, const Grouping& grouping,
                                            const Source& source, const Teams& teams,
                                            const Place& place, const Turns& turns, Take take,
                                            Pause pause) {
   Batch<Value, kVector> batch;
   constexpr int kRows = batch.kRows;
-  const uint32_t rows = layout.rows;
+  constexpr bool kIsMessages = std::is_base_of_v<Messages, Source>;
   if constexpr (kVector == 1) {
     for (uint32_t done = 0; done < turns.count && place.active; done += kRows) {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         batch.rows[i] = done + i < turns.count ? grouping.row_at(turns[done + i]) : kNone;
       }
+      batch.present = 0;
+#pragma unroll
+      for (int i = 0; i < kRows; ++i)
+        batch.present |= unsigned{batch.rows[i] < uint32_t(layout.rows)} << i;
       batch.locate(layout, source);
+      if constexpr (kIsMessages) {
+        if (source.weights) batch.load_weights(source, place);
+      }
       batch.load(source, place);
       take(batch);
       pause();
@@ -124,17 +156,29 @@ __device__ __forceinline__ void visit_rows(const Layout& layout, const Grouping&
     // Finding a row takes up to two loads, one after the other. So each column lane finds a
     // different one, and they pass them around.
     const int lanes = teams.column_lanes(), lane = threadIdx.x & (lanes - 1);
-    for (uint32_t done = 0; __any_sync(kAllLanes, done < turns.count); done += lanes) {
-      const uint32_t row = done + lane < turns.count ? grouping.row_at(turns[done + lane]) : kNone;
-      const int64_t offset = row < rows ? source.offset_of(layout, row) : -1;
-#pragma unroll 1
-      for (int from = 0; from < lanes && __any_sync(kAllLanes, done + from < turns.count);
-           from += kRows) {
+    const auto pass_around = [&](auto found, int from, auto& to) {
 #pragma unroll
-        for (int i = 0; i < kRows; ++i) {
-          batch.rows[i] = __shfl_sync(kAllLanes, row, from + i, lanes);
-          batch.offsets[i] = __shfl_sync(kAllLanes, offset, from + i, lanes);
-          if (!place.active) batch.offsets[i] = -1;
+      for (int i = 0; i < kRows; ++i) to[i] = {__shfl_sync(kAllLanes, found, from + i, lanes)};
+    };
+    for (uint32_t done = 0; __any_sync(kAllLanes, done < turns.count); done += lanes) {
+      Found<Value> found;
+      if (done + lane < turns.count) found.find(layout, grouping, source, turns[done + lane]);
+      unsigned present =
+          __ballot_sync(kAllLanes, found.offset >= 0) >> (threadIdx.x % kWarp - lane);
+      present &= place.active ? kAllLanes >> (kWarp - lanes) : 0;
+#pragma unroll 1
+      for (int from = 0; __any_sync(kAllLanes, present); from += kRows, present >>= kRows) {
+        batch.present = present;
+        pass_around(found.offset, from, batch.offsets);
+        if (kNeedsRows || std::is_same_v<Source, WinningMessages>)
+          pass_around(found.row, from, batch.rows);
+        if constexpr (kIsMessages) {
+          if (source.heads > 1) {
+            pass_around(found.row, from, batch.rows);
+            batch.load_weights(source, place);
+          } else if (source.weights) {
+            pass_around(found.weight, from, batch.weights);
+          }
         }
         batch.load(source, place);
         take(batch);

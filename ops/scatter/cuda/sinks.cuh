@@ -44,6 +44,9 @@ struct SoftmaxOutput {
   Array src, values;
 };
 
+template <class Sink>
+inline constexpr bool kIsSoftmax = std::is_same_v<Sink, SoftmaxOutput>;
+
 // Goes over a segment's rows again, while the caches hold them. A whole warp must call this.
 template <class Policy, int kVector>
 __device__ __forceinline__ void normalise(const Traversal& t, const Teams& teams,
@@ -57,7 +60,7 @@ __device__ __forceinline__ void normalise(const Traversal& t, const Teams& teams
   const auto write = [&](Batch<Value, kVector>& batch) {
 #pragma unroll
     for (int row = 0; row < batch.kRows; ++row) {
-      if (batch.offsets[row] < 0) continue;
+      if (!batch.has(row)) continue;
 #pragma unroll
       for (int i = 0; i < kVector; ++i) {
         Value& value = batch.values[row][i];
@@ -66,8 +69,8 @@ __device__ __forceinline__ void normalise(const Traversal& t, const Teams& teams
       store_row(output.values, batch.offsets[row] + place.in_rows, batch.values[row]);
     }
   };
-  visit_rows<Value, kVector>(t.layout, t.grouping, PlainRows{output.src}, teams, place, turns,
-                             write, [] {});
+  visit_rows<Value, kVector, false>(t.layout, t.grouping, PlainRows{output.src}, teams, place,
+                                    turns, write, [] {});
 }
 
 // Every thread of the launch helps. A grouping has its padding at the ends, so most calls see at

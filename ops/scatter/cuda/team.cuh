@@ -32,17 +32,17 @@ struct Place {
         active(true) {}
 };
 
-// Issues all the loads before it converts any. A negative offset gives zeros.
+// Issues all the loads before it converts any. A row whose bit in `present` is 0 gives zeros.
 template <class Value, int kVector, int kCount>
 __device__ __forceinline__ void load_rows(const Array& from, int64_t shift,
-                                          const int64_t (&offsets)[kCount],
+                                          const int64_t (&offsets)[kCount], unsigned present,
                                           Pack<Value, kVector> (&values)[kCount]) {
   visit_stored<Value>(from.dtype, [&](auto tag) {
     Raw<decltype(tag), kVector> raw[kCount] = {};
     const auto* start = from.as<decltype(tag)>() + shift;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (offsets[i] >= 0) raw[i] = load_raw<kVector>(start + offsets[i]);
+      if (present & 1 << i) raw[i] = load_raw<kVector>(start + offsets[i]);
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = raw[i].widened();
