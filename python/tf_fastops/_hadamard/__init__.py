@@ -1,5 +1,4 @@
 from . import gradients as gradients
-from .calls import transform as transform
 from .functions import hadamard_matrix, hadamard_transform, random_signs
 
 __all__ = ["hadamard_matrix", "hadamard_transform", "random_signs"]

@@ -6,8 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import _forms, _hadamard
+from .. import _forms
 from .._bilateral import calls as bilateral_calls
+from .._hadamard import calls as hadamard_calls
 from .._scatter import calls as scatter_calls
 from . import bilateral, hadamard, scatter, segments
 
@@ -41,7 +42,7 @@ def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Ca
 _PAIRS: list[tuple[Callable[..., Any], Callable[..., Any]]] = [
     (bilateral_calls.slice_grid, bilateral.slice_grid),
     (bilateral_calls.splat, bilateral.splat),
-    (_hadamard.transform, hadamard.transform),
+    (hadamard_calls.transform, hadamard.transform),
     (scatter_calls.reduce_segments, scatter.reduce_segments),
     (scatter_calls.reduce_with_arg, scatter.reduce_segments),
     (scatter_calls.softmax, scatter.softmax),
