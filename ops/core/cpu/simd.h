@@ -25,14 +25,15 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class To, class From>
 HWY_INLINE void convert_run(const From* from, To* to, int64_t count) {
   int64_t at = 0;
-  if constexpr (kIs16BitFloat<From> || kIs16BitFloat<To>) {
+  // On SSE2, Highway's float16 knows neither infinities nor NaNs.
+  constexpr bool kEmulated =
+      HWY_TARGET == HWY_SSE2 && (std::is_same_v<From, Half> || std::is_same_v<To, Half>);
+  if constexpr ((kIs16BitFloat<From> || kIs16BitFloat<To>) && !kEmulated) {
     const hn::ScalableTag<float> floats;
     const hn::Rebind<std::conditional_t<kIs16BitFloat<To>, To, From>, decltype(floats)> narrow;
     for (constexpr int lanes = hn::MaxLanes(floats); at + lanes <= count; at += lanes) {
       if constexpr (kIs16BitFloat<From>) {
         hn::StoreU(hn::PromoteTo(floats, hn::LoadU(narrow, from + at)), floats, to + at);
-      } else if constexpr (HWY_TARGET == HWY_SSE2 && std::is_same_v<To, Half>) {
-        break;  // Highway's emulation there saturates where IEEE overflows
       } else {
         hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(floats, from + at)), narrow, to + at);
       }
