@@ -1,20 +1,9 @@
 #include "scatter/problems.h"
 
+#include "core/scratch_limit.h"
+
 namespace fastops::scatter {
 namespace {
-
-// Scratch may be as large as the inputs and outputs together, or as this.
-constexpr int64_t kFreeScratchBytes = 64'000'000;
-
-int64_t scratch_limit(const Call& call) {
-  int64_t bytes = 0;
-  for (const auto* tensors : {&call.inputs, &call.outputs}) {
-    for (const auto& [name, tensor] : *tensors) {
-      bytes += tensor.shape.elements() * size_of(tensor.dtype);
-    }
-  }
-  return max_of(bytes, kFreeScratchBytes);
-}
 
 Array input_array(const Call& call, const char* name, DType dtype) {
   return {call.read(name), dtype};
@@ -56,6 +45,7 @@ Segmented rows_of_src(const Call& call, Reducer reducer) {
           .dtype = src.dtype,
           .source = PlainRows{{src.data, src.dtype}},
           .reducer = reducer,
+          .has_initial = call.has("initial"),
           .deterministic = call.deterministic,
           .scratch_limit = scratch_limit(call)};
 }

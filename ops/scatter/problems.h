@@ -19,7 +19,7 @@ struct Segmented {
   DType dtype;
   Source source;
   Reducer reducer;
-  bool deterministic;
+  bool has_initial, deterministic;
   int64_t scratch_limit;
 
   const Layout& layout() const { return members.layout; }

@@ -1,5 +1,4 @@
-// Where a reduction takes its rows from. A source gives each row's offset in `values`, or -1 if
-// the row is padding after all.
+// Where a reduction takes its rows from.
 #pragma once
 
 #include <variant>
@@ -11,10 +10,6 @@ namespace fastops::scatter {
 // The rows of a tensor.
 struct PlainRows {
   Array values;
-
-  FASTOPS_INLINE int64_t offset_of(const Layout& layout, uint32_t row) const {
-    return layout.row_offset(row);
-  }
 };
 
 // A row is an edge: the values of its source node, times its weight for each head if it has any.
@@ -27,6 +22,7 @@ struct Messages {
   // edge.
   bool lined_up = false;
 
+  // In `values`; -1 if the edge is padding.
   FASTOPS_INLINE int64_t offset_of(const Layout& layout, uint32_t edge) const {
     return offset_of_node(layout, source[edge]);
   }

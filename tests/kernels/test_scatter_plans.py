@@ -246,8 +246,11 @@ def test_forged_groupings_stay_in_bounds(on_gpu, width, ordered, offsets):
     def check_sums(call):
         for steering in STEERINGS[on_gpu]:
             for outcome in harness.run_every_plan(call, on_gpu, steering):
-                # Tiles find their segments by the keys, so forged ones can hide a segment.
-                if "scatter.cuda.sorted_tiles" not in outcome.strategies:
+                # These find their segments by the keys, so forged ones can hide a segment.
+                if not outcome.strategies & {
+                    "scatter.cuda.sorted_tiles",
+                    "scatter.cuda.row_streams",
+                }:
                     assert np.isin(outcome.outputs["output"], np.arange(6001)).all()
 
     check_sums(Call("FastopsScatter", {"src": ones} | forged, options))

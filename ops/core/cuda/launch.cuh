@@ -24,6 +24,7 @@ struct Grid {
   int64_t blocks;
   int threads = kBlock;
   int shared_bytes = 0;
+  int layers = 1;  // gridDim.y
 };
 
 // One thread for each item.
@@ -42,7 +43,7 @@ void launch(void (*kernel)(Parameters...), Grid grid, Stream stream,
   const void* function = reinterpret_cast<const void*>(kernel);
   if (grid.shared_bytes > kPlainSharedBytes) allow_shared_bytes(function, grid.shared_bytes);
   void* pointers[] = {&arguments...};
-  check_cuda(cudaLaunchKernel(function, static_cast<unsigned>(grid.blocks), grid.threads, pointers,
+  check_cuda(cudaLaunchKernel(function, dim3(grid.blocks, grid.layers), grid.threads, pointers,
                               grid.shared_bytes, stream));
 }
 

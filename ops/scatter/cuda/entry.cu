@@ -72,8 +72,8 @@ void run_on_cuda(const Reduction& p, void* scratch, Stream stream) {
     fill_output(p, stream);  // it may still have counts
     return return_grouping(p, arena, stream);
   }
-  const CudaPlan plan = plan_on_gpu(p, is_plain_sum(p));
-  const CudaBuffers buffers(arena, p, plan, is_plain_sum(p));
+  const CudaPlan plan = plan_on_gpu(p);
+  const CudaBuffers buffers(arena, p, plan);
   if (plan.strategy == CudaStrategy::atomics) return reduce_by_atomics(p, buffers, stream);
   const Grouping grouping = grouping_of(p, buffers, arena, stream);
   const Source source =
@@ -88,8 +88,8 @@ void run_on_cuda(const Softmax& p, void* scratch, Stream stream) {
   check_indices({&p.check, 1}, stream);
   Arena arena(scratch);
   if (!p.output) return return_grouping(p, arena, stream);
-  const CudaPlan plan = plan_on_gpu(p, false);
-  const CudaBuffers buffers(arena, p, plan, false);
+  const CudaPlan plan = plan_on_gpu(p);
+  const CudaBuffers buffers(arena, p, plan);
   const Grouping grouping = grouping_of(p, buffers, arena, stream);
   visit_teams(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
     if constexpr (std::is_integral_v<Value>) {

@@ -42,10 +42,10 @@ __device__ __forceinline__ int lane_of_thread() { return threadIdx.x % kWarp; }
 // Counts the `wanted` lanes' digits in the warp's own `counters`, and returns what each lane's
 // counter was at its turn. Lanes find their equals bit by bit.
 template <class Counter>
-__device__ __forceinline__ uint32_t take_turn(Counter* counters, uint32_t digit, bool wanted) {
+__device__ __forceinline__ uint32_t take_turn(Counter* counters, uint32_t digit, int bits,
+                                              bool wanted) {
   unsigned equals = __ballot_sync(kAllLanes, wanted);
-#pragma unroll
-  for (int bit = 0; bit < CudaSort::kMostDigitBits; ++bit) {
+  for (int bit = 0; bit < bits; ++bit) {
     const bool set = digit & 1 << bit;
     equals &= __ballot_sync(kAllLanes, set) ^ (set ? 0 : kAllLanes);
   }
@@ -64,12 +64,13 @@ __device__ __forceinline__ uint32_t accumulate_over_warps(Counter* counters, int
                                                           int warps) {
   if (threadIdx.x >= digits) return 0;
   uint32_t total = 0;
-  for (int first = 0; first < warps; first += 16) {
-    uint32_t counts[16];
+#pragma unroll 1
+  for (int first = 0; first < warps; first += 4) {
+    uint32_t counts[4];
 #pragma unroll
-    for (int i = 0; i < 16; ++i) counts[i] = counters[(first + i) * digits + threadIdx.x];
+    for (int i = 0; i < 4; ++i) counts[i] = counters[(first + i) * digits + threadIdx.x];
 #pragma unroll
-    for (int i = 0; i < 16; ++i)
+    for (int i = 0; i < 4; ++i)
       counters[(first + i) * digits + threadIdx.x] = total, total += counts[i];
   }
   return total;

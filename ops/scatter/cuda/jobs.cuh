@@ -30,19 +30,16 @@ struct Job {
   Range range;
 };
 
-// Numbers the teams of a launch: by copy, then segment or piece, then slice of a row. With
-// `slice_by_slice`, the last two change places.
+// Numbers the teams of a launch: by copy, then segment or piece, then slice of a row.
 struct Numbering {
   Divisor<int64_t> by_units;
   int64_t teams;
   bool simple;  // one copy and one slice
-  bool slice_by_slice;
 
-  Numbering(const Layout& layout, const Teams& shape, int64_t units, bool slice_by_slice = false)
+  Numbering(const Layout& layout, const Teams& shape, int64_t units)
       : by_units(units),
         teams(units * layout.copies * shape.row_slices()),
-        simple(layout.copies * shape.row_slices() == 1),
-        slice_by_slice(slice_by_slice) {}
+        simple(layout.copies * shape.row_slices() == 1) {}
 
   struct Parts {
     int64_t copy;
@@ -51,10 +48,6 @@ struct Numbering {
   };
   __device__ __forceinline__ Parts split(const Teams& shape, int64_t team) const {
     if (simple) return {0, uint32_t(team), 0};
-    if (slice_by_slice) {  // only with one copy
-      const int64_t slice = by_units.quotient(team);
-      return {0, uint32_t(team - slice * by_units.value), slice};
-    }
     const int64_t line = shape.by_row_slices.quotient(team), copy = by_units.quotient(line);
     return {copy, uint32_t(line - copy * by_units.value), team - line * shape.row_slices()};
   }
@@ -74,9 +67,9 @@ struct Traversal {
       : layout(layout),
         grouping(grouping),
         bounds(plan.bounds),
-        cuts(plan.strategy == CudaStrategy::cut_segments),
+        cuts(plan.pieces > 0),
         piece_bits(plan.piece_bits),
-        least_before_cut(cuts ? 1 << piece_bits : 1),
+        least_before_cut(plan.strategy == CudaStrategy::sorted_tiles ? 1 : 1 << piece_bits),
         slot_vectors(layout.copies * plan.teams.row_vectors),
         owners(owners) {}
 

@@ -8,12 +8,25 @@
 
 namespace fastops::scatter {
 
+// A block looks at a *span* of pieces or bundles, a thread at each, and its teams then share out
+// the few that have something to merge.
 struct Joiners {
   Teams teams;
-  Numbering numbering;  // by bundle, or by piece
+  Numbering spans;
+  uint32_t units, span;
   bool of_bundles;
   int bundle_bits;  // 0 if there are none
   uint32_t longest_for_a_team;
+
+  // The key of a bundle that lies within one segment, or of a segment's first piece. Else kNone.
+  __device__ __forceinline__ uint32_t key_to_merge(const Traversal& t, uint32_t unit) const {
+    if (of_bundles) {
+      const uint32_t key = t.owners[unit << bundle_bits];
+      return key == t.owners[((unit + 1) << bundle_bits) - 1] ? key : kNone;
+    }
+    const uint32_t key = t.owners[unit];
+    return key == t.owners[max_of(unit, 1) - 1] ? kNone : key;
+  }
 };
 
 // Its steps are slots: step 0 precedes the cut, and then come `leading` single pieces from `first`
@@ -28,22 +41,17 @@ struct JoinTask : Task {
 };
 
 __device__ __forceinline__ JoinTask join_task(const Traversal& t, const Joiners& joiners,
-                                              int64_t team) {
-  const auto [copy, unit, row_slice] = joiners.numbering.split(joiners.teams, team);
-  JoinTask task{{{}, {t.layout, joiners.teams, copy, row_slice}}};
-  if (team >= joiners.numbering.teams) return task;
+                                              const Place& place, uint32_t unit, uint32_t key) {
+  JoinTask task{{{}, place}};
   const uint32_t bundle = 1 << joiners.bundle_bits;
   if (joiners.of_bundles) {
     task.first = unit * bundle, task.leading = bundle;
-    const uint32_t key = t.owners[task.first];
-    if (key != kNone && key == t.owners[task.first + bundle - 1])
-      task.job = {Job::piece, key, {1, bundle + 1}};
+    task.job = {Job::piece, key, {1, bundle + 1}};
     return task;
   }
-  const uint32_t key = t.owners[unit];
-  if (key == t.owners[max_of(unit, 1) - 1] || key == kNone) return task;
-  const Range segment = t.range_of(key, unit << t.piece_bits);
-  if (t.first_piece_of(segment) != unit) return task;
+  const uint32_t start = unit << t.piece_bits;
+  const Range segment = t.range_of(key, start);
+  if (t.first_piece_of(segment) != unit || segment.end <= start) return task;
   const uint32_t count = ((segment.end - 1) >> t.piece_bits) + 1 - unit;
   task.first = unit, task.leading = min_of(-unit & (bundle - 1), count);
   task.bundles = (count - task.leading) >> joiners.bundle_bits;
@@ -90,25 +98,44 @@ __global__ void __launch_bounds__(kBlock)
       write_results(t.layout, sink, policy, task.place, task.job.key, sums);
     }
   };
-  share_out(
-      policy, joiners.teams, joiners.longest_for_a_team,
-      [&](int64_t team) { return join_task(t, joiners, team); }, fold_slots, finish);
+
+  __shared__ uint2 found[kBlock];  // each a unit and its key, in any order
+  __shared__ int count;
+  if (threadIdx.x == 0) count = 0;
+  const Numbering::Parts parts = joiners.spans.split(joiners.teams, blockIdx.x);
+  const uint32_t unit = parts.unit * joiners.span + threadIdx.x;
+  const uint32_t key =
+      threadIdx.x < joiners.span && unit < joiners.units ? joiners.key_to_merge(t, unit) : kNone;
+  if (!__syncthreads_or(key != kNone)) return;
+  if (key != kNone) found[atomicAdd(&count, 1)] = {unit, key};
+  __syncthreads();
+
+  const Place place(t.layout, joiners.teams, parts.copy, parts.row_slice);
+  for (int done = 0; done < count; done += kBlock >> joiners.teams.bits()) {
+    const auto describe = [&](int team) {
+      if (done + team >= count) return JoinTask{{{}, place}};
+      return join_task(t, joiners, place, found[done + team].x, found[done + team].y);
+    };
+    share_out(policy, joiners.teams, joiners.longest_for_a_team, describe, fold_slots, finish);
+    __syncthreads();
+  }
 }
 
 template <class Policy, int kVector, class Sink>
 void join_pieces(const Traversal& t, const CudaPlan& plan, const Policy& policy, const Sink& sink,
                  Partial<Policy, kVector>* slots, Stream stream) {
   const Teams teams(kVector, t.layout.width, 3);
-  const int bundle_bits = plan.pieces > part_size(2048, 8) ? part_size(5, 2) : 0;
+  const int bundle_bits = plan.pieces > part_size(1 << 14, 8) ? part_size(5, 2) : 0;
   const int shared = shared_bytes_to_share_out<Partial<Policy, kVector>>(teams, kBlock);
-  const auto run = [&](bool of_bundles, int64_t units, uint32_t longest) {
-    const Joiners joiners{teams, {t.layout, teams, units}, of_bundles, bundle_bits, longest};
-    launch(join_slots<Policy, kVector, Sink>,
-           grid_of_teams(joiners.numbering.teams, teams, kBlock, shared), stream, t, joiners,
-           policy, sink, slots);
+  const auto run = [&](bool of_bundles, uint32_t units, uint32_t span, uint32_t longest) {
+    const Joiners joiners{
+        teams,  {t.layout, teams, ceil_div(units, span)}, units, span, of_bundles, bundle_bits,
+        longest};
+    launch(join_slots<Policy, kVector, Sink>, {joiners.spans.teams, kBlock, shared}, stream, t,
+           joiners, policy, sink, slots);
   };
-  if (bundle_bits) run(true, plan.pieces >> bundle_bits, kNone);
-  run(false, plan.pieces, part_size(24, 2));
+  if (bundle_bits) run(true, plan.pieces >> bundle_bits, kBlock >> teams.bits(), kNone);
+  run(false, plan.pieces, kBlock / 2, part_size(32, 2));
 }
 
 }  // namespace fastops::scatter

@@ -13,6 +13,11 @@ enum class CudaStrategy {
   // A block brings a tile of sorted narrow rows on chip in whole vectors, and its threads take a
   // segment each. Wins where it is possible, if the input is large.
   sorted_tiles,
+  // Sums and extremes of wide rows. A team streams through a piece of the grouped rows, across the
+  // ends of segments. Wins on large input, as it keeps the most loads in flight.
+  row_streams,
+  // As the next, for sums and extremes of wide rows. Wins if segments have only a few rows.
+  short_segments,
   // One launch. A team takes a segment, and leaves a long one to its whole block. Wins on small
   // input, where a launch costs as much as the work.
   whole_segments,
@@ -30,7 +35,7 @@ enum class Bounds {
   runs,
 };
 
-// How a team finds the node and the weight of an edge.
+// How `row_streams` finds the node and the weight of an edge.
 enum class EdgeAccess {
   // A first launch copies them into the order of the grouping. Wins if the nodes' values overflow
   // the L2 cache, and so would drive these small tables out of it between their random reads.
@@ -78,10 +83,10 @@ inline constexpr int kVectorBatchBits = 2;
 
 struct CudaSort {
   static constexpr int kMostDigitBits = 9;
-  static constexpr int kTileThreads = 1024, kMostTileSteps = 8;  // under `digits`
+
   SortStrategy strategy;
   int64_t blocks = 0;
-  int threads = kTileThreads, steps = 0;  // each thread takes one row at each step
+  int threads = 0, steps = 0;  // each thread takes one row at each step
   int passes = 0, digit_bits = 0;
   int digits = 0;  // under `key_ranges`, the keys of a block
 
@@ -97,19 +102,22 @@ struct CudaSort {
 };
 
 struct CudaPlan {
+  static constexpr int kStreamThreads = 128, kMostStreamedRows = 1024;  // of a block
+
   CudaStrategy strategy;
   Bounds bounds;
   Teams teams;
   EdgeAccess edges = EdgeAccess::through_order;
-  bool slice_by_slice = false;  // so that the L2 cache holds a slice of every node's values
+
   int piece_bits = 0;  // pieces start at multiples of this power of two, in the order of the keys
   int64_t pieces = 0;
   uint32_t longest_for_a_team = kNone;
 };
 
-// For an output that is not empty. Atomics can add straight into the output of `plain_sum`.
-CudaPlan plan_on_gpu(const Segmented& p, bool plain_sum);
-bool is_plain_sum(const Reduction& p);
+// For an output that is not empty.
+CudaPlan plan_on_gpu(const Segmented& p);
+// Whether atomics can add straight into the output.
+bool is_plain_sum(const Segmented& p);
 
 // The states of N columns over the same rows.
 template <class Policy, int N>
@@ -128,7 +136,7 @@ struct CudaBuffers {
   SortedRows sorted{};
   int64_t* offsets = nullptr;
 
-  CudaBuffers(Arena& arena, const Segmented& p, const CudaPlan& plan, bool plain_sum);
+  CudaBuffers(Arena& arena, const Segmented& p, const CudaPlan& plan);
 };
 
 }  // namespace fastops::scatter

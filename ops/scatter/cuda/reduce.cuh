@@ -5,6 +5,8 @@
 #include "core/strategy.h"
 #include "scatter/cuda/join.cuh"
 #include "scatter/cuda/passes.h"
+#include "scatter/cuda/short_segments.cuh"
+#include "scatter/cuda/streams.cuh"
 #include "scatter/cuda/tiles.cuh"
 
 namespace fastops::scatter {
@@ -16,9 +18,6 @@ struct Crew {
   uint32_t longest_for_a_team;
 };
 
-template <class Policy>
-inline constexpr bool kTracksRows = std::is_same_v<Policy, Extreme<typename Policy::Value>>;
-
 template <class Policy, int kVector>
 inline constexpr int kBlocksOnMultiprocessor = sizeof(Partial<Policy, kVector>) <= 36 ? 4 : 2;
 
@@ -27,12 +26,12 @@ __global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVecto
     reduce_segments(const __grid_constant__ Traversal t, const __grid_constant__ Crew crew,
                     const __grid_constant__ Source source, const Policy policy,
                     const __grid_constant__ Sink sink, Partial<Policy, kVector>* slots) {
-  using Value = typename Policy::Value;
   using Sums = Partial<Policy, kVector>;
   const Teams& teams = crew.teams;
   if constexpr (kIsSoftmax<Sink>) write_padding(t, sink, policy);
 
-  const auto describe = [&](int64_t team) {
+  const auto describe = [&](int team_of_block) {
+    const int64_t team = int64_t{blockIdx.x} * (blockDim.x >> teams.bits()) + team_of_block;
     const bool of_piece = team < crew.pieces.teams;
     const auto [copy, unit, row_slice] = of_piece
                                              ? crew.pieces.split(teams, team)
@@ -49,22 +48,8 @@ __global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVecto
     return task;
   };
 
-  // A policy that adds starts afresh after a few rows, which keeps every chain of additions short.
-  const auto fold_rows = [&](const Task& task, const Turns& turns) {
-    Sums total = empty_partial<kVector>(policy), recent = total;
-    visit_rows<Value, kVector, kTracksRows<Policy>>(
-        t.layout, t.grouping, source, teams, task.place, turns,
-        [&](const Batch<Value, kVector>& batch) {
-#pragma unroll
-          for (int i = 0; i < batch.kRows; ++i) {
-            if (batch.has(i)) fold(policy, recent, batch.values[i], batch.rows[i]);
-          }
-        },
-        [&] {
-          if (!Policy::kAdds) return;
-          total = merged(policy, total, recent), recent = empty_partial<kVector>(policy);
-        });
-    return Policy::kAdds ? total : recent;
+  const auto fold_task = [&](const Task& task, const Turns& turns) {
+    return fold_rows<kVector>(t, source, policy, teams, task.place, turns);
   };
 
   const auto finish = [&](const Task& task, Turns turns, const Sums& sums) {
@@ -83,7 +68,7 @@ __global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVecto
       write_results(t.layout, sink, policy, task.place, job.key, sums);
     }
   };
-  share_out(policy, teams, crew.longest_for_a_team, describe, fold_rows, finish);
+  share_out(policy, teams, crew.longest_for_a_team, describe, fold_task, finish);
 }
 
 // The first piece of a segment also takes the rows before the cut.
@@ -110,6 +95,11 @@ __global__ void __launch_bounds__(kBlock)
             total);
 }
 
+// Those that have strategies of their own for wide rows.
+template <class Policy>
+inline constexpr bool kIsCommon =
+    std::is_same_v<Policy, Sum<float, float>> || std::is_same_v<Policy, Extreme<float>>;
+
 template <int kVector, class Policy, class Source, class Sink>
 void launch_reduction(const GroupedRows& rows, const Policy& policy, const Source& source,
                       const Sink& sink, Stream stream) {
@@ -124,11 +114,17 @@ void launch_reduction(const GroupedRows& rows, const Policy& policy, const Sourc
       return join_pieces(t, plan, policy, sink, slots, stream);
     }
   }
+  if constexpr (kVector == kStreamVector && kIsCommon<Policy>) {
+    if (plan.strategy == CudaStrategy::short_segments)
+      return launch_short_segments(t, plan, policy, source, sink, stream);
+    if (plan.strategy == CudaStrategy::row_streams) {
+      launch_streams(t, plan, policy, source, sink, slots, stream);
+      return join_pieces(t, plan, policy, sink, slots, stream);
+    }
+  }
   const Teams& teams = plan.teams;
-  const Crew crew{teams,
-                  {layout, teams, plan.pieces, plan.slice_by_slice},
-                  {layout, teams, t.units(), plan.slice_by_slice},
-                  plan.longest_for_a_team};
+  const Crew crew{
+      teams, {layout, teams, plan.pieces}, {layout, teams, t.units()}, plan.longest_for_a_team};
 
   // A block stays until its slowest team is done, so without a use for large ones they are small.
   const int threads = t.cuts ? 64 : kBlock;

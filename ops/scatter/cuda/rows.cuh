@@ -20,9 +20,11 @@ struct Turns {
 };
 
 // Rows whose loads are in flight together.
-template <class Value, int kVector>
+template <class Value, int kVector, bool kFewRows = false>
 struct Batch {
-  static constexpr int kRows = kVector > 1 ? 1 << kVectorBatchBits : 32 / sizeof(Value);
+  static constexpr int kRows = kFewRows      ? 2
+                               : kVector > 1 ? 1 << kVectorBatchBits
+                                             : 32 / sizeof(Value);
   unsigned present;  // a bit for each row that there is
   uint32_t rows[kRows];
   int64_t offsets[kRows];
@@ -103,35 +105,31 @@ struct Found {
   Value weight = 0;  // if the heads share one
 
   __device__ __forceinline__ void find(const Layout& layout, const Grouping& grouping,
-                                       const PlainRows& source, uint32_t position) {
+                                       const PlainRows&, uint32_t position, bool flat) {
     row = grouping.row_at(position);
-    if (row < uint32_t(layout.rows)) offset = source.offset_of(layout, row);
+    if (row < uint32_t(layout.rows)) offset = layout.row_offset(row, flat);
   }
 
   __device__ __forceinline__ void find(const Layout& layout, const Grouping& grouping,
-                                       const Messages& source, uint32_t position) {
+                                       const Messages& source, uint32_t position, bool) {
     row = grouping.row_at(position);
-    // Lined-up edges have been checked, and their loads need not wait for the row.
-    if (source.lined_up) return take(layout, source, position);
-    if (row < uint32_t(layout.rows)) take(layout, source, row);
-  }
-
- private:
-  __device__ __forceinline__ void take(const Layout& layout, const Messages& source, uint32_t at) {
-    const int64_t node = source.source[at];
-    if (source.weights && source.heads == 1) weight = source.weights.get<Value>(at);
+    if (row >= uint32_t(layout.rows)) return;
+    const int64_t node = source.source[row];
+    if (source.weights && source.heads == 1) weight = source.weights.get<Value>(row);
     offset = source.offset_of_node(layout, node);
   }
 };
 
 // Calls `take(batch)` with the rows at those turns, in order, and `pause()` after at most 32.
-// `batch.rows` is set only if kNeedsRows.
-template <class Value, int kVector, bool kNeedsRows, class Source, class Take, class Pause>
+// `batch.rows` is set only if kNeedsRows. kFewRows is for `short_segments`, and promises a flat
+// layout.
+template <class Value, int kVector, bool kNeedsRows, bool kFewRows = false, class Source,
+          class Take, class Pause>
 __device__ __forceinline__ void visit_rows(const Layout& layout, const Grouping& grouping,
                                            const Source& source, const Teams& teams,
                                            const Place& place, const Turns& turns, Take take,
                                            Pause pause) {
-  Batch<Value, kVector> batch;
+  Batch<Value, kVector, kFewRows> batch;
   constexpr int kRows = batch.kRows;
   constexpr bool kIsMessages = std::is_base_of_v<Messages, Source>;
   if constexpr (kVector == 1) {
@@ -162,7 +160,8 @@ __device__ __forceinline__ void visit_rows(const Layout& layout, const Grouping&
     };
     for (uint32_t done = 0; __any_sync(kAllLanes, done < turns.count); done += lanes) {
       Found<Value> found;
-      if (done + lane < turns.count) found.find(layout, grouping, source, turns[done + lane]);
+      if (done + lane < turns.count)
+        found.find(layout, grouping, source, turns[done + lane], kFewRows);
       unsigned present =
           __ballot_sync(kAllLanes, found.offset >= 0) >> (threadIdx.x % kWarp - lane);
       present &= place.active ? kAllLanes >> (kWarp - lanes) : 0;

@@ -16,8 +16,31 @@ struct Task {
   }
 };
 
+// A row lane's Partial. A policy that adds starts afresh after a few rows, which keeps every chain
+// of additions short.
+template <int kVector, bool kFewRows = false, class Source, class Policy>
+__device__ __forceinline__ Partial<Policy, kVector> fold_rows(
+    const Traversal& t, const Source& source, const Policy& policy, const Teams& teams,
+    const Place& place, const Turns& turns) {
+  using Value = typename Policy::Value;
+  auto total = empty_partial<kVector>(policy), recent = total;
+  visit_rows<Value, kVector, std::is_same_v<Policy, Extreme<Value>>, kFewRows>(
+      t.layout, t.grouping, source, teams, place, turns,
+      [&](const auto& batch) {
+#pragma unroll
+        for (int i = 0; i < batch.kRows; ++i) {
+          if (batch.has(i)) fold(policy, recent, batch.values[i], batch.rows[i]);
+        }
+      },
+      [&] {
+        if (!Policy::kAdds) return;
+        total = merged(policy, total, recent), recent = empty_partial<kVector>(policy);
+      });
+  return Policy::kAdds ? total : recent;
+}
+
 // Lets each team do its job, and then the whole block those with more than `longest` steps.
-//   describe(team)                  gives a Task, whose job has a range of steps
+//   describe(team of the block)     gives a Task, whose job has a range of steps
 //   fold(task, turns)               gives a row lane's Partial
 //   finish(task, turns, partial)    gets the Partial of all the row lanes
 // Each is inlined once, which keeps the kernels small.
@@ -26,12 +49,12 @@ __device__ __forceinline__ void share_out(const Policy& policy, const Teams& tea
                                           uint32_t longest, Describe describe, Fold fold,
                                           Finish finish) {
   const int block_bits = __ffs(blockDim.x) - 1;
-  const int64_t first_team = int64_t{blockIdx.x} << (block_bits - teams.bits());
+
   unsigned* left_to_block = shared_memory<unsigned>();  // the teams' first lanes, warp by warp
   unsigned left = 0;
   for (int warp = -1, team = threadIdx.x >> teams.bits();;) {
     const bool as_block = warp >= 0;
-    auto task = describe(first_team + team);
+    auto task = describe(team);
     const bool too_long = !as_block && task.job.range.end - task.job.range.begin > longest;
     if (too_long) task.job = {};
 

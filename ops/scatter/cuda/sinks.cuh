@@ -7,15 +7,15 @@
 
 namespace fastops::scatter {
 
-// One row lane of the segment calls this.
-template <class Policy, int kVector>
+// One row lane of the segment calls this. kPlain promises a flat layout and no `initial`.
+template <bool kPlain = false, class Policy, int kVector>
 __device__ __forceinline__ void write_results(const Layout& layout, const Reduced& output,
                                               const Policy& policy, const Place& place,
                                               uint32_t key, Partial<Policy, kVector> partial) {
   using Value = typename Policy::Value;
-  const int64_t at = layout.key_offset(key) + place.in_keys;
+  const int64_t at = layout.key_offset(key, kPlain) + place.in_keys;
   if (output.counts && place.in_keys == 0) output.counts[key] = partial.count;
-  if (output.initial)
+  if (!kPlain && output.initial)
     fold(policy, partial, load_row<Value, kVector>(output.initial, at), kInitialRow);
   Pack<Value, kVector> values;
   if constexpr (std::is_same_v<typename Policy::Result, Value>) {
@@ -33,11 +33,43 @@ __device__ __forceinline__ void write_results(const Layout& layout, const Reduce
       Pack<int64_t, kVector> positions;
 #pragma unroll
       for (int i = 0; i < kVector; ++i)
-        positions[i] = rows[i] == kNone ? -1 : layout.position(rows[i]);
+        positions[i] = rows[i] == kNone ? -1 : kPlain ? int64_t{rows[i]} : layout.position(rows[i]);
       store_pack(output.arg + at, positions);
     }
   }
   store_row(output.values, at, values);
+}
+
+// The same tensors, in a form that tells the compiler their type if that is float32. The kernels
+// for wide rows are short enough that choosing among types at each access would be much of them.
+template <bool kFloat32, class Tensors>
+__device__ __forceinline__ Tensors typed(Tensors tensors) {
+  if constexpr (kFloat32) {
+    tensors.values.dtype = DType::f32;
+    if constexpr (std::is_base_of_v<Messages, Tensors>) tensors.weights.dtype = DType::f32;
+  }
+  return tensors;
+}
+
+// For the strategies that go by rows, on a flat layout with one copy. Each thread looks at one key,
+// and then the teams of its warp share out those that are empty.
+template <int kVector, class Policy>
+__device__ __forceinline__ void write_empty_segments(const Traversal& t, int column_bits,
+                                                     uint32_t block, const Policy& policy,
+                                                     const Place& place, const Reduced& output) {
+  const uint32_t key = block * blockDim.x + threadIdx.x, keys = t.layout.keys;
+  const Range range = t.range_at_offsets(min_of(key, keys - 1));
+  const unsigned empty = __ballot_sync(kAllLanes, key < keys && range.begin == range.end);
+  const int lane = threadIdx.x % kWarp, lanes = 1 << column_bits, first_lane = lane & -lanes;
+  unsigned left = place.active ? empty >> first_lane & kAllLanes >> (kWarp - lanes) : 0;
+  for (; left; left &= left - 1) {
+    write_results(t.layout, output, policy, place, key - lane + first_lane + __ffs(left) - 1,
+                  empty_partial<kVector>(policy));
+  }
+}
+
+inline int64_t blocks_for_empty_segments(const Layout& layout, int threads) {
+  return ceil_div(layout.keys, threads);
 }
 
 struct SoftmaxOutput {

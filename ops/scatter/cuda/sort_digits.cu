@@ -8,7 +8,6 @@
 namespace fastops::scatter {
 namespace {
 
-constexpr int kThreads = CudaSort::kTileThreads, kSteps = CudaSort::kMostTileSteps;
 constexpr int kMostDigits = 1 << CudaSort::kMostDigitBits;
 
 struct Pass {
@@ -23,14 +22,15 @@ struct Pass {
 };
 
 // A thread's items. Each warp has a contiguous share of the tile, so the sort is stable.
+template <int kSteps>
 struct Items {
   uint32_t first, end;
   uint32_t keys[kSteps];
 
   __device__ __forceinline__ Items(const Membership& members, const Pass& pass,
                                    const Inspection& inspection)
-      : first(thread_index() / kWarp * pass.sort.steps * kWarp + lane_of_thread()),
-        end(min_of(first + pass.sort.steps * kWarp, members.layout.rows)) {
+      : first(thread_index() / kWarp * kSteps * kWarp + lane_of_thread()),
+        end(min_of(first + kSteps * kWarp, members.layout.rows)) {
     if (pass.number > 0) {
 #pragma unroll
       for (int i = 0; i < kSteps; ++i) keys[i] = has(i) ? pass.from.keys[at(i)] : 0;
@@ -52,11 +52,13 @@ struct Items {
   __device__ __forceinline__ bool has(int step) const { return at(step) < end; }
 };
 
-__global__ void __launch_bounds__(kThreads) count_digits(const __grid_constant__ Membership members,
-                                                         const Pass pass, Inspection inspection) {
+template <int kThreads, int kSteps>
+__global__ void __launch_bounds__(kThreads, 1024 / kThreads)
+    count_digits(const __grid_constant__ Membership members, const Pass pass,
+                 Inspection inspection) {
   __shared__ uint32_t counts[kMostDigits];
   if (threadIdx.x < kMostDigits) counts[threadIdx.x] = 0;
-  const Items items(members, pass, inspection);
+  const Items<kSteps> items(members, pass, inspection);
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kSteps; ++i) {
@@ -79,12 +81,26 @@ struct TileSums {
   __device__ __forceinline__ void add_up(const Pass& pass) {
     const int octets = pass.sort.digits / 8;
     Pack<uint32_t, 8> in_all{}, in_earlier{};
-#pragma unroll 4
-    for (int at = threadIdx.x; at < gridDim.x * octets; at += kThreads) {
-      const auto counts = load_pack<8>(pass.counts + 8 * at);
+    // The counts of four tiles fit 16 bits, so they are added two at a time.
+    for (int first = threadIdx.x; first < gridDim.x * octets; first += 4 * blockDim.x) {
+      Pack<uint32_t, 4> pairs[4] = {}, of_all{}, of_earlier{};
 #pragma unroll
-      for (int i = 0; i < 8; ++i)
-        in_all[i] += counts[i], in_earlier[i] += at < blockIdx.x * octets ? counts[i] : 0;
+      for (int i = 0; i < 4; ++i) {
+        const int at = first + i * blockDim.x;
+        if (at < gridDim.x * octets)
+          pairs[i] = load_pack<4>(reinterpret_cast<const uint32_t*>(pass.counts) + 4 * at);
+      }
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        of_all[i % 4] += pairs[i / 4][i % 4];
+        if (first + i / 4 * blockDim.x < blockIdx.x * octets)
+          of_earlier[i % 4] += pairs[i / 4][i % 4];
+      }
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        in_all[i] += of_all[i / 2] >> i % 2 * 16 & 0xffff;
+        in_earlier[i] += of_earlier[i / 2] >> i % 2 * 16 & 0xffff;
+      }
     }
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -96,19 +112,21 @@ struct TileSums {
 };
 
 // The tile is first sorted in shared memory, so that items with one digit are written together.
-__global__ void __launch_bounds__(kThreads)
+template <int kThreads, int kSteps>
+__global__ void __launch_bounds__(kThreads, 1024 / kThreads)
     place_digits(const __grid_constant__ Membership members, const Pass pass) {
   __shared__ union {
     uint16_t counters[kThreads / kWarp * kMostDigits];  // [warp][digit]
     uint32_t tile[kThreads * kSteps];
+    uint4 words[kThreads / kWarp * kMostDigits / 8];
   } shared;
   __shared__ TileSums sums;
   __shared__ uint32_t start_in_tile[kMostDigits], shift_to_output[kMostDigits];
-  const int digits = pass.sort.digits, steps = pass.sort.steps;
+  const int digits = pass.sort.digits;
   uint16_t* mine = shared.counters + threadIdx.x / kWarp * digits;
-  for (int i = threadIdx.x; i < kThreads / kWarp * digits / 2; i += kThreads) shared.tile[i] = 0;
+  for (int i = threadIdx.x; i < kThreads / kWarp * digits / 8; i += kThreads) shared.words[i] = {};
   if (threadIdx.x < kMostDigits) sums.all[threadIdx.x] = sums.earlier[threadIdx.x] = 0;
-  const Items items(members, pass, {});
+  const Items<kSteps> items(members, pass, {});
   __syncthreads();
   sums.add_up(pass);
 
@@ -116,7 +134,8 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int i = 0; i < kSteps; ++i) {
     rows[i] = pass.number > 0 && items.has(i) ? pass.from.order[items.at(i)] : items.at(i);
-    if (i < steps) places[i] = take_turn(mine, pass.digit_of(items.keys[i]), items.has(i));
+    places[i] =
+        take_turn(mine, pass.digit_of(items.keys[i]), CudaSort::kMostDigitBits, items.has(i));
   }
   __syncthreads();
   const int slot = TileSums::slot(threadIdx.x % kMostDigits);
@@ -158,16 +177,26 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+template <int kThreads, int kSteps>
+void run_pass(const Membership& members, const Pass& pass, const Inspection& inspection,
+              Stream stream) {
+  launch(count_digits<kThreads, kSteps>, {pass.sort.blocks, kThreads}, stream, members, pass,
+         inspection);
+  launch(place_digits<kThreads, kSteps>, {pass.sort.blocks, kThreads}, stream, members, pass);
+}
+
 }  // namespace
 
 void sort_by_digits(const Membership& members, const CudaSort& sort,
                     const CudaSort::Buffers& buffers, const SortedRows& sorted,
                     const Inspection& inspection, Stream stream) {
+  const auto run = sort.threads == 1024 ? run_pass<1024, 8>
+                   : sort.steps == 8    ? run_pass<512, 8>
+                                        : run_pass<512, 4>;
   const bool odd = sort.passes % 2;
   Pass pass{sort, 0, odd ? buffers.spare : sorted, odd ? sorted : buffers.spare, buffers.counts};
   for (; pass.number < sort.passes; ++pass.number, std::swap(pass.from, pass.to)) {
-    launch(count_digits, {sort.blocks, kThreads}, stream, members, pass, inspection);
-    launch(place_digits, {sort.blocks, kThreads}, stream, members, pass);
+    run(members, pass, inspection, stream);
   }
 }
 

@@ -6,7 +6,7 @@
 namespace fastops::scatter {
 namespace {
 
-constexpr int kAtOnce = 16;
+constexpr int kAtOnce = 8;
 
 __global__ void __launch_bounds__(1024)
     sort_key_ranges(const __grid_constant__ Membership members, const CudaSort sort,
@@ -23,7 +23,8 @@ __global__ void __launch_bounds__(1024)
 
   visit_keys(members, [&]<class Reader>(Reader read) {
     uint32_t lower = 0;
-    uint64_t own_steps = 0;
+    uint64_t own_steps = 0;  // at which the warp has a row of this block
+#pragma unroll 1
     for (int done = 0; done < steps; done += kAtOnce) {
       typename Reader::Entry entries[kAtOnce];
       const uint32_t start = first + done * kWarp;
@@ -35,8 +36,9 @@ __global__ void __launch_bounds__(1024)
       for (int i = 0; i < kAtOnce; ++i) {
         const uint32_t key = read.key(start + i * kWarp, entries[i]);
         lower += key < low;
-        if (key - low < sort.digits && start + i * kWarp < end)
-          atomicAdd(mine + key - low, 1), own |= 1 << i;
+        const bool is_own = key - low < sort.digits && start + i * kWarp < end;
+        if (is_own) atomicAdd(mine + key - low, 1);
+        own |= __any_sync(kAllLanes, is_own) << i;
       }
       own_steps |= uint64_t{own} << done;
     }
@@ -51,15 +53,13 @@ __global__ void __launch_bounds__(1024)
     __syncthreads();
 
     // Every row is some block's own, and that block inspects it.
-    uint64_t left = own_steps;
-    for (int distance = 1; distance < kWarp; distance *= 2)
-      left |= __shfl_xor_sync(kAllLanes, left, distance);
-    for (; left; left &= left - 1) {
-      const int step = __ffsll(left) - 1;
+    for (; own_steps; own_steps &= own_steps - 1) {
+      const int step = __ffsll(own_steps) - 1;
       const uint32_t row = first + step * kWarp;
-      const bool own = own_steps >> step & 1;
-      const typename Reader::Entry entry = own ? read.load(row) : -1;
-      const uint32_t key = read.key(row, entry), turn = take_turn(mine, key - low, own);
+      const typename Reader::Entry entry = row < end ? read.load(row) : -1;
+      const uint32_t key = read.key(row, entry);
+      const bool own = row < end && key - low < sort.digits;
+      const uint32_t turn = take_turn(mine, key - low, sort.digit_bits, own);
       if (!own) continue;
       sorted.keys[starts[key - low] + turn] = key, sorted.order[starts[key - low] + turn] = row;
       inspect(layout, inspection, row, entry, key);

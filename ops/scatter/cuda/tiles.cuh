@@ -6,8 +6,6 @@
 
 namespace fastops::scatter {
 
-inline constexpr int kKeysForEmptiness = 8;  // that a thread looks at
-
 template <class Value>
 __device__ __forceinline__ void stage_tile(const Array& src, int64_t first, int count,
                                            Value* tile) {
@@ -65,23 +63,10 @@ __global__ void __launch_bounds__(kBlock, sizeof(typename Policy::State) <= 8 ? 
   const int width = layout.width, column = threadIdx.x & ((1 << column_bits) - 1);
   const uint32_t keys = layout.keys, keys_at_once = kBlock >> column_bits,
                  own_key = threadIdx.x >> column_bits;
-  const Place place(layout, 0, column);
-  if (blockIdx.x >= tiles) {
-    const uint32_t first = (blockIdx.x - tiles) * keys_at_once * kKeysForEmptiness + own_key;
-    unsigned empty = 0;
-#pragma unroll
-    for (int i = 0; i < kKeysForEmptiness; ++i) {
-      const Range range = t.range_at_offsets(min_of(first + i * keys_at_once, keys - 1));
-      empty |=
-          unsigned{first + i * keys_at_once < keys && column < width && range.begin == range.end}
-          << i;
-    }
-    for (; empty; empty &= empty - 1) {
-      write_results(layout, output, policy, place, first + (__ffs(empty) - 1) * keys_at_once,
-                    empty_partial<1>(policy));
-    }
-    return;
-  }
+  Place place(layout, 0, column);
+  place.active = column < width;
+  if (blockIdx.x >= tiles)
+    return write_empty_segments<1>(t, column_bits, blockIdx.x - tiles, policy, place, output);
 
   const Range rows = t.rows_of_piece(blockIdx.x, {0, uint32_t(layout.rows)});
   uint32_t first_key = t.grouping.keys[rows.begin];
@@ -94,7 +79,7 @@ __global__ void __launch_bounds__(kBlock, sizeof(typename Policy::State) <= 8 ? 
   while (first_key < keys) {
     const uint32_t key = first_key + own_key, end_key = min_of(first_key + keys_at_once, keys);
     const int64_t next = t.grouping.offsets[end_key];
-    const Range segment = key < keys && column < width ? t.range_at_offsets(key) : Range{};
+    const Range segment = key < keys && place.active ? t.range_at_offsets(key) : Range{};
     const Range range{clamp(segment.begin, rows.begin, rows.end),
                       clamp(segment.end, rows.begin, rows.end)};
     const auto partial = fold_in_tile(policy, tile, rows.begin, width, column, range);
@@ -116,7 +101,7 @@ void launch_tiles(const Traversal& t, const CudaPlan& plan, const Policy& policy
                   const PlainRows& source, const Reduced& output, Partial<Policy, 1>* slots,
                   Stream stream) {
   const int column_bits = plan.teams.column_bits;
-  const int64_t others = ceil_div(t.layout.keys << column_bits, kBlock * kKeysForEmptiness);
+  const int64_t others = blocks_for_empty_segments(t.layout, kBlock);
   const int shared = t.layout.width * sizeof(typename Policy::Value) << plan.piece_bits;
   launch(reduce_tiles<Policy>, {plan.pieces + others, kBlock, shared}, stream, t, column_bits,
          plan.pieces, source.values, policy, output, slots);
