@@ -1,5 +1,7 @@
 import inspect
 import json
+import sys
+import types
 
 import keras
 import numpy as np
@@ -268,8 +270,19 @@ def test_bad_use_is_named(function, message):
         function()
 
 
-@pytest.mark.parametrize("name", layers.__all__)
-def test_legacy_keras_is_refused(name, monkeypatch):
+def test_trained_layers_refuse_a_keras_2_model(monkeypatch):
+    """tf-keras would bring a second TensorFlow, so this stands in for its record of a call."""
+    context = types.SimpleNamespace(in_call=False)
+    legacy = types.SimpleNamespace(call_context=lambda: context)
+    monkeypatch.setitem(sys.modules, "tf_keras.src.engine.base_layer_utils", legacy)
     monkeypatch.setenv("TF_USE_LEGACY_KERAS", "1")
-    with rejected("TF_USE_LEGACY_KERAS"):
-        getattr(layers, name)(1)
+    image = tf.ones([1, 2, 2, 3])
+    for call in (
+        lambda: layers.Fastfood(3)(image),
+        lambda: layers.BilateralGrid(1)([image, tf.constant([0])]),
+    ):
+        context.in_call = False
+        assert call().shape == image.shape
+        context.in_call = True
+        with rejected("TF_USE_LEGACY_KERAS"):
+            call()

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _convert
-from ._settings import check_settings
+from ._settings import check_backend
 
 Shape = tuple[int | None, ...]
 
@@ -20,7 +20,7 @@ class Layer(keras.layers.Layer):
     _arguments: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, **kwargs: Any) -> None:
-        check_settings()
+        check_backend()
         super().__init__(**kwargs)
 
     def get_config(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from .._bilateral import bilateral_slice, bilateral_slice_apply
 from .._convert import tensor_of, widen
 from . import _masks
 from ._base import Layer, Shape, at_least, register
+from ._settings import refuse_keras_2
 
 _BT601_LUMA = (0.299, 0.587, 0.114)
 
@@ -110,6 +111,7 @@ class BilateralGrid(Layer):
         )
 
     def call(self, inputs: Any) -> tf.Tensor:
+        refuse_keras_2(self)
         image, grid_index = self._unpack(inputs, "image", "grid_index")
         image = tensor_of("image", image)
         if not image.shape.is_compatible_with([None, None, None, 3]):

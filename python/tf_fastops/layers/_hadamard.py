@@ -13,6 +13,7 @@ from .._hadamard import hadamard_transform, random_signs
 from .._scatter.functions import gather
 from . import _masks
 from ._base import Layer, Shape, at_least, register
+from ._settings import refuse_keras_2
 
 
 def _known_length(shape: Shape, axis: int) -> int:
@@ -115,6 +116,7 @@ class Fastfood(Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         x = _convert.tensor_of("the input", x)
+        refuse_keras_2(self)
         if x.shape[-1] != self._features:
             raise ValueError(f"the input has shape {x.shape}; it must end in {self._features}")
         if self._size > self._features:

@@ -1,6 +1,6 @@
 """Checks that Keras is set up as the layers need it."""
 
-import os
+import sys
 
 try:
     import keras
@@ -11,13 +11,17 @@ except ImportError as error:
     ) from error
 
 
-def check_settings() -> None:
-    """Raises where a layer would seem to work, but not be part of its model."""
+def check_backend() -> None:
     if (backend := keras.config.backend()) != "tensorflow":
         raise ValueError(f"Keras's backend is {backend}; set KERAS_BACKEND=tensorflow")
-    if os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True"):  # as TensorFlow reads it
+
+
+def refuse_keras_2(layer: keras.layers.Layer) -> None:
+    """A Keras 2 model would call the layer, but neither train nor save its weights."""
+    legacy = sys.modules.get("tf_keras.src.engine.base_layer_utils")
+    if legacy and layer.trainable and legacy.call_context().in_call:
         raise ValueError(
-            "TF_USE_LEGACY_KERAS makes tf.keras Keras 2, which would never train or save the "
-            "weights of a Keras 3 layer. Unset it, or call tf_fastops's functions in a layer of "
+            f"{type(layer).__name__} is a Keras 3 layer inside a Keras 2 model, which would never "
+            "train it. Unset TF_USE_LEGACY_KERAS, or call tf_fastops's functions in a layer of "
             "your own"
         )
