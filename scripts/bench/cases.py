@@ -29,6 +29,7 @@ def noise(shape: tuple[int, ...], dtype: Any, skip: int = 0) -> np.ndarray:
 
 @functools.cache
 def _photograph(height: int, width: int) -> np.ndarray:
+    """Enlarged, and so smoother than a real one. The "noise" rows are the other extreme."""
     import cv2
     import skimage.data
 
@@ -59,7 +60,6 @@ class Bilateral:
     dtype: Any = np.float32
     coords: bool = False
     deterministic: bool = False
-    with_forward: bool = False
 
     def data(self) -> Arrays:
         channels = self.outputs * (1 + (self.inputs or 0))

@@ -1,4 +1,4 @@
-"""The one table of workloads."""
+"""The kernels' rows: huge tensors on a GPU, held against the time to move their bytes."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,13 +11,11 @@ from .cases import Bilateral, Case, Hadamard, Scatter
 
 
 class Workload(NamedTuple):
-    """`target` is the most times the floor on a GPU, and the least speed-up `against` on a CPU."""
+    """`target` is the most times the floor."""
 
     name: str
     case: Case
     target: float | None = None
-    with_peers: bool = False
-    against: str = ""
 
 
 UHD, BATCH = (1, 2160, 3840), (16, 512, 512)
@@ -62,7 +60,6 @@ def _bilateral_on_gpu() -> Iterator[Workload]:
                 f"bilateral {name} {'backward' if backward else 'forward'}",
                 replace(case, backward=backward),
                 targets[backward] if targets else None,
-                with_peers=name in ("4K", "16×512×512"),
             )
 
 
@@ -70,7 +67,7 @@ def _hadamard_on_gpu() -> Iterator[Workload]:
     for column, dtype in enumerate((np.float32, bfloat16)):
         for n, targets in HADAMARD.items():
             name = f"hadamard {n} {np.dtype(dtype).name}"
-            yield Workload(name, Hadamard(n, dtype), targets[column], n in (128, 4096))
+            yield Workload(name, Hadamard(n, dtype), targets[column])
     yield Workload("hadamard 4096 with signs", Hadamard(4096, signs=True))
     yield Workload("hadamard 128 on a middle axis", Hadamard(128, inner=1024))
     yield Workload("hadamard 4096 on a middle axis", Hadamard(4096, inner=1024))
@@ -78,21 +75,21 @@ def _hadamard_on_gpu() -> Iterator[Workload]:
 
 def _scatter_on_gpu() -> Iterator[Workload]:
     wide, narrow = Scatter(2**22, 64, 2**18), Scatter(2**25, 1, 2**20)
-    for name, case, targets, with_peers in [
-        ("wide sum", wide, (2, 2), True),
-        ("wide max with arg", replace(wide, reduce="max"), (2.3, 2.3), True),
-        ("wide softmax", replace(wide, reduce="softmax"), (3, 3), True),
-        ("wide sum, sorted", replace(wide, index="sorted"), (1.25, 1.25), False),
-        ("wide sum, Segments", replace(wide, index="segments"), (1.5, 1.5), False),
-        ("wide sum backward", replace(wide, backward=True), (1.5, 1.5), False),
-        ("wide max backward", replace(wide, reduce="max", backward=True), (1.5, 1.5), False),
-        ("wide gather_scatter", replace(wide, messages="fused"), (None, None), True),
-        ("narrow sum", narrow, (4, 8), True),
-        ("narrow sum, sorted", replace(narrow, index="sorted"), (1.5, 1.5), False),
-        ("narrow max with arg", replace(narrow, reduce="max"), (None, None), True),
+    for name, case, targets in [
+        ("wide sum", wide, (2, 2)),
+        ("wide max with arg", replace(wide, reduce="max"), (2.3, 2.3)),
+        ("wide softmax", replace(wide, reduce="softmax"), (3, 3)),
+        ("wide sum, sorted", replace(wide, index="sorted"), (1.25, 1.25)),
+        ("wide sum, Segments", replace(wide, index="segments"), (1.5, 1.5)),
+        ("wide sum backward", replace(wide, backward=True), (1.5, 1.5)),
+        ("wide max backward", replace(wide, reduce="max", backward=True), (1.5, 1.5)),
+        ("wide gather_scatter", replace(wide, messages="fused"), (None, None)),
+        ("narrow sum", narrow, (4, 8)),
+        ("narrow sum, sorted", replace(narrow, index="sorted"), (1.5, 1.5)),
+        ("narrow max with arg", replace(narrow, reduce="max"), (None, None)),
     ]:
         for draw, target in zip(("uniform", "Zipf"), targets, strict=True):
-            yield Workload(f"scatter {name}, {draw}", replace(case, draw=draw), target, with_peers)
+            yield Workload(f"scatter {name}, {draw}", replace(case, draw=draw), target)
     for name, case in [
         ("wide gather", replace(wide, messages="gather")),
         ("narrow mean", replace(narrow, reduce="mean")),
@@ -111,20 +108,3 @@ def _scatter_on_gpu() -> Iterator[Workload]:
 
 def on_gpu() -> list[Workload]:
     return [*_bilateral_on_gpu(), *_hadamard_on_gpu(), *_scatter_on_gpu()]
-
-
-def on_cpu() -> list[Workload]:
-    hd = Bilateral((1, 1080, 1920))
-    wide, narrow = Scatter(2**20, 64, 2**16), Scatter(2**23, 1, 2**18)
-    both = replace(hd, backward=True, with_forward=True)
-    rows: list[tuple[str, Case, float, str]] = [
-        ("bilateral 1080p forward", hd, 20, "TF ops"),
-        ("bilateral 1080p forward and backward", both, 20, "TF + XLA"),
-    ]
-    for n in (128, 4096, 32768):
-        rows.append((f"hadamard {n}", Hadamard(n, elements=2**22), 1.2, "fht-cpu"))
-    for name, case, target in (("wide", wide, 3), ("narrow", narrow, 5)):
-        for reduce in ("sum", "max", "softmax"):
-            least = 3 if reduce == "softmax" else target
-            rows.append((f"scatter {name} {reduce}", replace(case, reduce=reduce), least, "TF ops"))
-    return [Workload(name, case, target, True, against) for name, case, target, against in rows]
