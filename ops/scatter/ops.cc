@@ -36,17 +36,30 @@ Arguments grouping_of(const std::string& prefix) {
           {prefix + "offsets", "int64", Argument::optional}};
 }
 
+template <class Problem, class Body>
+auto with_problem(const Problem& problem, Body body) {
+  return body(problem);
+}
+template <class... Problems, class Body>
+auto with_problem(const std::variant<Problems...>& problem, Body body) {
+  return std::visit(body, problem);
+}
+
 // Gives an op the entries for the problem that kRead builds.
 template <auto kRead>
 OpDescription solving(OpDescription op) {
   op.scratch_bytes = [](const Call& call, Device device) {
-    return device == Device::cpu ? cpu_scratch(kRead(call)) : cuda_scratch(kRead(call));
+    return with_problem(kRead(call), [&](const auto& p) {
+      return device == Device::cpu ? cpu_scratch(p) : cuda_scratch(p);
+    });
   };
   op.cpu = [](const Call& call, const Threads& threads) {
-    run_on_cpu(kRead(call), call.scratch, threads);
+    with_problem(kRead(call), [&](const auto& p) { run_on_cpu(p, call.scratch, threads); });
   };
 #ifdef FASTOPS_WITH_CUDA
-  op.cuda = [](const Call& call, Stream stream) { run_on_cuda(kRead(call), call.scratch, stream); };
+  op.cuda = [](const Call& call, Stream stream) {
+    with_problem(kRead(call), [&](const auto& p) { run_on_cuda(p, call.scratch, stream); });
+  };
 #endif
   return op;
 }
@@ -128,6 +141,22 @@ std::vector<OpDescription> ops() {
            .outputs = output + Arguments{arg, count},
            .attributes = {kDataTypes, kSourceTypes, kIndexTypes, kSizeTypes, kReduce, kValidate},
            .infer = infer_gather_scatter,
+           .waits = validates}),
+      // The two reductions with nothing but the values, for eager calls, where each argument and
+      // output costs more than a small kernel. `reduce` may also be softmax or log_softmax.
+      solving<read_plain_scatter>(
+          {.name = "FastopsPlainScatter",
+           .inputs = {{"src", "T"}, index, segments},
+           .outputs = output,
+           .attributes = {kFloatTypes, kIndexTypes, kSizeTypes, kReduce, kAxis, kValidate},
+           .infer = infer_plain_scatter,
+           .waits = validates}),
+      solving<read_gather_scatter>(
+          {.name = "FastopsPlainMessages",
+           .inputs = messages,
+           .outputs = output,
+           .attributes = {kFloatTypes, kSourceTypes, kIndexTypes, kSizeTypes, kReduce, kValidate},
+           .infer = infer_plain_messages,
            .waits = validates}),
       // The gradient of message passing in its weights. An edge with an end out of range gives 0.
       solving<read_edge_dot>(

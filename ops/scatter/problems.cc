@@ -86,6 +86,14 @@ Reduced reduced_outputs(const Call& call) {
           .counts = call.write<uint32_t>("count")};
 }
 
+Reduction reduction_of(const Call& call, const Segmented& rows, const IndexCheck& check) {
+  return {rows, {IndexCheck{}, check}, reduced_outputs(call)};
+}
+
+Softmax softmax_of(const Call& call, const Segmented& rows, const IndexCheck& check) {
+  return {rows, check, input_array(call, "src", rows.dtype), {call.write("output"), rows.dtype}};
+}
+
 }  // namespace
 
 bool checks_index(const Call& call, const std::string& prefix, int64_t segments) {
@@ -103,7 +111,16 @@ RangeRule range_rule(std::string_view role, int64_t limit) {
 Reduction read_scatter(const Call& call) {
   const Segmented rows =
       rows_of_src(call, {parse_reduce(call.text("reduce")), call.flag("unbiased")});
-  return {rows, {IndexCheck{}, check_of_index(call, rows.members)}, reduced_outputs(call)};
+  return reduction_of(call, rows, check_of_index(call, rows.members));
+}
+
+std::variant<Reduction, Softmax> read_plain_scatter(const Call& call) {
+  const Segmented rows =
+      rows_of_src(call, {parse_reduce(call.text("reduce"), Reduce::log_softmax), true});
+  const IndexCheck check =
+      check_if(call.flag("validate"), rows.members.index, "index", rows.layout().segments);
+  if (rows.reducer.is_softmax()) return softmax_of(call, rows, check);
+  return reduction_of(call, rows, check);
 }
 
 Reduction read_messages(const Call& call) {
@@ -119,10 +136,7 @@ Reduction read_gather_scatter(const Call& call) {
 Softmax read_softmax(const Call& call) {
   const Segmented rows =
       rows_of_src(call, {call.flag("log") ? Reduce::log_softmax : Reduce::softmax});
-  return {rows,
-          check_of_index(call, rows.members),
-          input_array(call, "src", rows.dtype),
-          {call.write("output"), rows.dtype}};
+  return softmax_of(call, rows, check_of_index(call, rows.members));
 }
 
 Gather read_gather(const Call& call) {

@@ -94,6 +94,7 @@ Reduction read_scatter(const Call& call);
 Reduction read_messages(const Call& call);
 Reduction read_gather_scatter(const Call& call);
 Softmax read_softmax(const Call& call);
+std::variant<Reduction, Softmax> read_plain_scatter(const Call& call);
 Gather read_gather(const Call& call);
 EdgeDot read_edge_dot(const Call& call);
 MakeSegments read_segments(const Call& call);

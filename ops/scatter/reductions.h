@@ -19,9 +19,10 @@ namespace fastops::scatter {
 // The last two reduce a segment to its Normaliser.
 enum class Reduce { sum, mean, prod, min, max, std, logsumexp, softmax, log_softmax };
 
-inline Reduce parse_reduce(const std::string& name) {
-  constexpr const char* kNames[] = {"sum", "mean", "prod", "min", "max", "std", "logsumexp"};
-  for (int i = 0; i < static_cast<int>(std::size(kNames)); ++i) {
+inline Reduce parse_reduce(const std::string& name, Reduce last = Reduce::logsumexp) {
+  constexpr const char* kNames[] = {"sum", "mean",      "prod",    "min",        "max",
+                                    "std", "logsumexp", "softmax", "log_softmax"};
+  for (int i = 0; i <= static_cast<int>(last); ++i) {
     if (name == kNames[i]) return static_cast<Reduce>(i);
   }
   reject("reduce is '", name, "'; use sum, mean, prod, min, max, std or logsumexp");

@@ -6,8 +6,9 @@ namespace fastops::scatter {
 namespace {
 
 void check_vector(const Call& call, const char* name, int64_t length = kUnknown) {
-  require(call.shape(name).matches({length}), name, " has shape ", call.shape(name),
-          "; it must be a vector", known(length) ? concat(" of length ", length) : "");
+  if (call.shape(name).matches({length})) return;
+  reject(name, " has shape ", call.shape(name), "; it must be a vector",
+         known(length) ? concat(" of length ", length) : "");
 }
 
 void check_rows(int64_t rows, const char* name) {
@@ -154,6 +155,18 @@ Shapes infer_softmax(const Call& call) {
       line_up(call, "src", "index", call.integer("axis"), &segments, call.flag("shared"));
   lineup.per_key.elements();  // the scratch has this size
   return with_grouping(call, lineup, {{"output", lineup.per_row}});
+}
+
+Shapes infer_plain_scatter(const Call& call) {
+  const int64_t segments = call.integer("num_segments");
+  const Lineup lineup = line_up(call, "src", "index", call.integer("axis"), &segments, false);
+  const Reducer reducer{parse_reduce(call.text("reduce"), Reduce::log_softmax)};
+  lineup.per_key.elements();  // a softmax's scratch may have this size
+  return {{"output", reducer.is_softmax() ? lineup.per_row : lineup.per_key}};
+}
+
+Shapes infer_plain_messages(const Call& call) {
+  return {{"output", line_up_messages(call, false, false).per_key}};
 }
 
 Shapes infer_gather(const Call& call) {

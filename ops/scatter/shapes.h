@@ -7,6 +7,8 @@ namespace fastops::scatter {
 
 Shapes infer_scatter(const Call& call);
 Shapes infer_softmax(const Call& call);
+Shapes infer_plain_scatter(const Call& call);
+Shapes infer_plain_messages(const Call& call);
 Shapes infer_gather(const Call& call);
 Shapes infer_messages(const Call& call);
 Shapes infer_gather_scatter(const Call& call);

@@ -191,7 +191,7 @@ def _size_constant(count: int, small: bool) -> tf.Tensor:
 
 
 @functools.lru_cache(maxsize=1024)
-def _eager_size(count: int, small: bool) -> tf.Tensor:
+def eager_size(count: int, small: bool) -> tf.Tensor:
     with tf.device("/CPU:0"):
         return _size_constant(count, small)
 
@@ -200,7 +200,7 @@ def host_sizes(*sizes: Size) -> list[tf.Tensor]:
     """Sizes as op inputs of one dtype. int32 if they fit, because that stays on the host."""
     if tf.executing_eagerly() and set(map(type, sizes)) == {int}:
         small = max(sizes) < 2**31
-        return [_eager_size(count, small) for count in sizes]
+        return [eager_size(count, small) for count in sizes]
     small = all(s.dtype == tf.int32 if isinstance(s, tf.Tensor) else s < 2**31 for s in sizes)
     dtype = tf.int32 if small else tf.int64
     return [tf.cast(s, dtype) if is_tensor(s) else _size_constant(s, small) for s in sizes]

@@ -24,6 +24,10 @@ def replaceable(native: Callable[_Parameters, _Result]) -> Callable[_Parameters,
     return call
 
 
+def is_native() -> bool:
+    return _active.get() is None
+
+
 @contextlib.contextmanager
 def using(forms: Forms) -> Iterator[None]:
     token = _active.set(forms)

@@ -168,7 +168,7 @@ def run_every_plan(
 ) -> Iterator[Outcome]:
     """Run a call with each combination of the strategies that are possible for it, or else with
     just enough combinations that each strategy runs."""
-    waiting, asked, done = [steering.strategies], set(), set[frozenset[str]]()
+    waiting, asked, done = [steering.strategies], set[frozenset[str]](), set[frozenset[str]]()
     while waiting:
         forced = waiting.pop()
         if not every_combination and done and forced <= frozenset().union(*done):

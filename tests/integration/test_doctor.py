@@ -25,8 +25,9 @@ def test_tries_every_op():
             tf.constant(known.argument, tf.float32)
         )
         used |= our_ops(traced.graph.as_graph_def())
-    only_in_saved_models = {"FastopsGatherScatter"}
-    assert used == {n for n in DEFINITIONS if n.startswith("Fastops")} - only_in_saved_models
+    # Forms of other ops, with the same kernels: for saved graphs, and for plain eager calls.
+    other_forms = {"FastopsGatherScatter", "FastopsPlainScatter", "FastopsPlainMessages"}
+    assert used == {n for n in DEFINITIONS if n.startswith("Fastops")} - other_forms
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,10 @@ def _scatter():
     yield RawCall("FastopsGatherScatter", inputs, {}, "values:2")
     winners = np.zeros((4, 3, 5, 2), np.uint16)
     yield RawCall("FastopsPassMessages", inputs | {"winners": winners}, {})
+    inputs = _floats(values=(4, 3, 5), weights=(6, 3)) | ends | count
+    yield RawCall("FastopsPlainMessages", inputs, {}, "values:0 values:2")
+    inputs = _floats(src=(6, 9)) | {"index": index} | count
+    yield RawCall("FastopsPlainScatter", inputs, {"axis": 0}, "src:1")
     inputs = _floats(left=(4, 3, 5), right=(4, 3, 5)) | ends
     yield RawCall("FastopsEdgeDot", inputs, {"per_head": True}, "left:0 right:0")
     yield RawCall("FastopsSegments", {"index": index} | count, {}, "index:0")

@@ -30,8 +30,8 @@ class Along(NamedTuple):
 
 
 def index_of(inputs: Named, name: str, shared: bool, prefix: str = "") -> Index:
-    grouping = (inputs[prefix + field] for field in ("order", "keys", "offsets"))
-    return Index(inputs[name], *grouping, shared=shared)
+    order, keys, offsets = (inputs[prefix + field] for field in ("order", "keys", "offsets"))
+    return Index(inputs[name], order, keys, offsets, shared)
 
 
 def checks_again(op: tf.Operation, attribute: str = "validate") -> bool:

@@ -8,7 +8,7 @@ from .. import _convert
 from .._autograph import as_written
 from .._convert import FLOATS, INTEGERS, TensorLike
 from .._forms import replaceable
-from . import calls
+from . import calls, eager
 from .counts import segment_count
 from .index import Index
 from .segments import Segments, is_from_offsets, must_check, resolve
@@ -43,6 +43,10 @@ def _scatter(
     unbiased: bool = True,
     with_arg: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
+    if initial is None and unbiased and not with_arg:
+        result = eager.scatter(reduce, src, index, axis, num_segments, validate)
+        if result is not None:
+            return result, None
     allowed = FLOATS + INTEGERS if reduce in _FOR_INTEGERS else FLOATS
     src, initial = _convert.data(allowed, src=src, initial=initial)
     axis = _convert.attribute("axis", axis)
@@ -71,6 +75,9 @@ def _normalize(
     validate: bool,
     name: str | None,
 ) -> tf.Tensor:
+    kind = "log_softmax" if log else "softmax"
+    if (result := eager.scatter(kind, src, index, axis, num_segments, validate)) is not None:
+        return result
     (src,) = _convert.data(FLOATS, src=src)
     axis = _convert.attribute("axis", axis)
     index = resolve("index", index, validate, lambda: _convert.length("src", src, axis))
@@ -270,6 +277,8 @@ def gather(
     `index` and `validate` are as for `scatter`. The result has the shape that its `src` would have,
     with 0 for padding.
     """
+    if (result := eager.gather(values, index, axis, validate)) is not None:
+        return result
     _read_in_place(values)
     (values,) = _convert.data(FLOATS + INTEGERS, values=values)
     index = resolve("index", index, validate)
@@ -305,6 +314,9 @@ def gather_scatter(
         [num_segments, ...].
     """
     reduce = reduction(reduce, FOR_MESSAGES)
+    result = eager.gather_scatter(reduce, values, source, target, num_segments, weights, validate)
+    if result is not None:
+        return result
     _read_in_place(values)
     values, weights = _convert.data(FLOATS + INTEGERS, values=values, weights=weights)
     # Offsets do not tell the number of edges without a wait, so the other end goes first.

@@ -25,7 +25,7 @@ def _side_outputs(op: tf.Operation, along: Along, inputs: Named) -> tuple[tf.Ten
     """The arg and the count. An op that no tape watched has left them out."""
     if op.get_attr("with_side_outputs"):
         return op.outputs[1], op.outputs[2]
-    options = attributes(op, "reduce", "axis") | {"validate": along.validate}
+    options: Named = attributes(op, "reduce", "axis") | {"validate": along.validate}
     again = calls.scatter_op(
         inputs["src"], along.rows, along.segments, inputs["initial"], **options
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from .._convert import length, size, widen
@@ -54,7 +55,7 @@ class _Winners:
 
     def __init__(self, pairs: tf.Tensor, source: Index) -> None:
         edges = tf.cast(words(pairs), tf.int64)
-        self._edges = tf.where(tf.equal(edges, 2**32 - 1), tf.constant(-1, tf.int64), edges)
+        self._edges = tf.where(tf.equal(edges, np.int64(2**32 - 1)), np.int64(-1), edges)
         self._source = tf.cast(source.values, tf.int64)
 
     def values(self, values: tf.Tensor) -> tf.Tensor:
@@ -142,7 +143,7 @@ def _pass_messages(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) ->
         outputs = op.outputs
         if not op.get_attr("with_side_outputs"):
             count = size("num_segments", inputs["num_segments"])
-            options = attributes(op, "reduce") | {"validate": edges.validate}
+            options: Named = attributes(op, "reduce") | {"validate": edges.validate}
             ends = edges.source, edges.target
             outputs = calls.messages_op(
                 inputs["values"], *ends, count, inputs["weights"], **options

@@ -39,7 +39,7 @@ _ROLES = {Need.MESSAGE_SOURCE: "source", Need.MESSAGE_TARGET: "target"}
 
 class Use(NamedTuple):
     need: Need
-    count: Size
+    segments: Size
     data: tf.Tensor
     axis: int = 0
 
@@ -53,8 +53,8 @@ class Use(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    index: Index
-    count: Size
+    rows: Index
+    segments: Size
     checked: bool
 
 
@@ -71,24 +71,26 @@ def prepare(index: Index, use: Use, validate: bool) -> tuple[Index, bool]:
     earlier = _prepared_from(index.values)
     trusted = [entry for entry in earlier if entry.checked or not validate]
     group = _wants_grouping(index, use)
-    same = next((entry for entry in reversed(trusted) if _equal(entry.count, use.count)), None)
-    if same and (same.index.offsets is not None or not group):
-        return same.index, False
+    same = next(
+        (entry for entry in reversed(trusted) if _equal(entry.segments, use.segments)), None
+    )
+    if same and (same.rows.offsets is not None or not group):
+        return same.rows, False
     # Each layer may have its own tensor for the same count. Only the op can tell, when it runs.
     for entry in trusted:
-        if entry.index.offsets is not None and not _both_known(entry.count, use.count):
-            return entry.index._replace(values=index.values, shared=True), validate
+        if entry.rows.offsets is not None and not _both_known(entry.segments, use.segments):
+            return entry.rows._replace(values=index.values, shared=True), validate
 
     if same:
-        prepared = same._replace(index=_segments_node(same.index, use, False, group=True))
+        prepared = same._replace(rows=_segments_node(same.rows, use, False, group=True))
     elif group or (validate and _wants_check(use)):
         group = group or _groups_for_others(index, use)
-        prepared = _Prepared(_segments_node(index, use, validate, group), use.count, validate)
+        prepared = _Prepared(_segments_node(index, use, validate, group), use.segments, validate)
     else:
         return index, validate
     earlier.append(prepared)
-    _prepared_from(prepared.index.values, earlier)  # a gradient knows only this tensor
-    return prepared.index, False
+    _prepared_from(prepared.rows.values, earlier)  # a gradient knows only this tensor
+    return prepared.rows, False
 
 
 def _prepared_from(index: tf.Tensor, default: list[_Prepared] | None = None) -> list[_Prepared]:
@@ -104,7 +106,7 @@ def _prepared_from(index: tf.Tensor, default: list[_Prepared] | None = None) -> 
 def _segments_node(index: Index, use: Use, validate: bool, group: bool) -> Index:
     role = _ROLES.get(use.need, "index")
     fields = ops.fastops_segments(
-        index.values, *host_sizes(use.count), validate=validate, group=group, role=role
+        index.values, *host_sizes(use.segments), validate=validate, group=group, role=role
     )
     return Index(*fields) if group else Index(fields[0])
 
@@ -125,7 +127,7 @@ def _can_group(index: Index, use: Use) -> bool:
     if index.values.shape.rank != 1:
         return False
     rows = index.values.shape[0]
-    return not _both_known(rows, use.count) or use.count <= max(4 * rows, _MANY_SEGMENTS)
+    return not _both_known(rows, use.segments) or use.segments <= max(4 * rows, _MANY_SEGMENTS)
 
 
 def _wants_grouping(index: Index, use: Use) -> bool:
@@ -136,7 +138,7 @@ def _wants_grouping(index: Index, use: Use) -> bool:
         return use.need is not Need.ATOMIC_REDUCTION or width >= _LEAST_GROUPED_ON_GPU
     if use.need is Need.MESSAGE_TARGET:
         return width >= _LEAST_GROUPED_ON_GPU
-    small_table = isinstance(use.count, int) and use.count * width <= _CACHED_TABLE_ELEMENTS
+    small_table = isinstance(use.segments, int) and use.segments * width <= _CACHED_TABLE_ELEMENTS
     large_data = (use.data.shape.num_elements() or 0) > _UNCACHED_DATA_ELEMENTS
     return width >= _LEAST_GROUPED_ON_CPU and not small_table and not large_data
 
@@ -148,5 +150,5 @@ def _wants_check(use: Use) -> bool:
 
 def _groups_for_others(index: Index, use: Use) -> bool:
     """Ops with other tensors for the count can share a grouping, but not a bare check."""
-    unknown = not isinstance(use.count, int)
+    unknown = not isinstance(use.segments, int)
     return unknown and use.width() >= _LEAST_GROUPED_ON_GPU and _can_group(index, use)
