@@ -29,7 +29,7 @@ struct Indices {
   }
   // Calls `body` with a typed pointer, for a loop that should not ask at every entry.
   template <class Body>
-  void visit(Body body) const {
+  __attribute__((always_inline)) void visit(Body body) const {
     is_64 ? body(static_cast<const int64_t*>(data)) : body(static_cast<const int32_t*>(data));
   }
 };

@@ -231,17 +231,22 @@ struct LogSumExp : PolicyOf<Value> {
   };
   static constexpr bool kAdds = true;
 
+  // Equal infinities count as equal.
+  static FASTOPS_INLINE Value step(Value reference, Value value) {
+    return pick(reference == value, Value(0), value - reference);
+  }
+  static FASTOPS_INLINE bool moves(Value reference, Value value) { return value - reference > 1; }
+
   FASTOPS_INLINE State empty() const { return {0, -Value(INFINITY)}; }
   FASTOPS_INLINE State fold(State s, uint32_t, Value value, uint32_t) const {
     return merge(s, 0, {1, value}, 0);
   }
   FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
-    // Equal infinities count as equal.
-    const Value step = pick(a.reference == b.reference, Value(0), b.reference - a.reference);
-    const bool moves = step > 1;
-    const Value ratio = exponential(pick(moves, -step, step));
-    return {a.sum * pick(moves, ratio, 1) + b.sum * pick(moves, Value(1), ratio),
-            pick(moves, b.reference, a.reference)};
+    const Value up = step(a.reference, b.reference);
+    const bool moved = moves(a.reference, b.reference);
+    const Value ratio = exponential(pick(moved, -up, up));
+    return {a.sum * pick(moved, ratio, 1) + b.sum * pick(moved, Value(1), ratio),
+            pick(moved, b.reference, a.reference)};
   }
   FASTOPS_INLINE Value finish(State s, uint32_t) const {
     return s.reference + std::log(Value(s.sum));
@@ -255,7 +260,7 @@ struct Normaliser {
   Value reference;
   Value scale;  // the logarithm of the sum, or its inverse; negative for padding
 
-  static FASTOPS_INLINE Normaliser of_padding() { return {0, -1}; }
+  static FASTOPS_INLINE constexpr Normaliser of_padding() { return {0, -1}; }
   FASTOPS_INLINE Value softmax(Value value) const {
     return pick(scale < 0, Value(0), exponential(value - reference) * scale);
   }

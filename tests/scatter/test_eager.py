@@ -31,5 +31,5 @@ def test_same_results_and_errors(device, name, monkeypatch):
     monkeypatch.setattr(calls, "ops", None)  # the general way now fails
     src, index, weights = map(tf.constant, (SRC, INDEX, WEIGHTS))
     np.testing.assert_array_equal(CALLS[name](src, index, weights), expected)
-    with rejected("is 9 at position"):
+    with rejected("is (9|10) at position 0"):
         CALLS[name](src, index + 7, weights)

@@ -46,18 +46,25 @@ struct Places {
   // Calls `body(place in the tensor, place in the matrix, length)` for each contiguous run.
   template <class Body>
   HWY_INLINE void for_runs(Body body) const {
-    const int columns = block.columns, size = block.size, rows = count;
-    if (adjacent) return body(copy_starts[0] + offsets[0], 0, rows * size);
-    for (int copy = 0; copy < block.copies; ++copy) {
-      const int64_t start = copy_starts[copy];
-      if (columns == 1) {
-        for (int i = 0; i < rows; ++i) {
-          if (offsets[i] >= 0) body(start + offsets[i], i * size + copy, 1);
-        }
-        continue;
+    const int64_t columns = block.columns, copies = block.copies, size = block.size, rows = count;
+    const int64_t *starts = copy_starts,
+                  *row_offsets = offsets;  // so that stores cannot alias them
+    if (adjacent) return body(starts[0] + row_offsets[0], 0, rows * size);
+    if (columns == 1 && rows < 16) {  // the longer loop goes inside
+      for (int64_t i = 0; i < rows; ++i) {
+        const int64_t offset = row_offsets[i];
+        for (int64_t copy = 0; offset >= 0 && copy < copies; ++copy)
+          body(starts[copy] + offset, i * size + copy, 1);
       }
-      for (int i = 0; i < rows; ++i) {
-        if (offsets[i] >= 0) body(start + offsets[i], i * size + copy * columns, columns);
+      return;
+    }
+    for (int64_t copy = 0; copy < copies; ++copy) {
+      const int64_t start = starts[copy];
+      for (int64_t i = 0; columns == 1 && i < rows; ++i) {
+        if (row_offsets[i] >= 0) body(start + row_offsets[i], i * size + copy, 1);
+      }
+      for (int64_t i = 0; columns > 1 && i < rows; ++i) {
+        if (row_offsets[i] >= 0) body(start + row_offsets[i], i * size + copy * columns, columns);
       }
     }
   }
@@ -67,7 +74,7 @@ template <class Value>
 HWY_NOINLINE void read_matrix(const Array& tensor, const Places& places, Value* matrix) {
   visit_stored<Value>(tensor.dtype, [&]<class T>(T) HWY_ATTR {
     const T* from = tensor.as<T>();
-    places.for_runs([&](int64_t at, int in_matrix, int length)
+    places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length)
                         HWY_ATTR { convert_run(from + at, matrix + in_matrix, length); });
   });
 }
@@ -76,7 +83,7 @@ template <class Value>
 HWY_NOINLINE void write_matrix(const Value* matrix, const Places& places, const Array& tensor) {
   visit_stored<Value>(tensor.dtype, [&]<class T>(T) HWY_ATTR {
     T* to = tensor.as<T>();
-    places.for_runs([&](int64_t at, int in_matrix, int length)
+    places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length)
                         HWY_ATTR { convert_run(matrix + in_matrix, to + at, length); });
   });
 }

@@ -72,15 +72,15 @@ HWY_INLINE void for_columns(int64_t columns, Body body) {
 }
 
 template <class Value>
-HWY_INLINE void keep(Results<Value>& results, int at, Value value) {
+HWY_INLINE void keep(Results<Value>& results, int64_t at, Value value) {
   results.values[at] = value;
 }
 template <class Value>
-HWY_INLINE void keep(Results<Value>& results, int at, Winner<Value> winner) {
+HWY_INLINE void keep(Results<Value>& results, int64_t at, Winner<Value> winner) {
   results.values[at] = winner.value, results.rows[at] = winner.row;
 }
 template <class Value>
-HWY_INLINE void keep(Results<Value>& results, int at, Normaliser<Value> normaliser) {
+HWY_INLINE void keep(Results<Value>& results, int64_t at, Normaliser<Value> normaliser) {
   results.normalisers[at] = normaliser;
 }
 
@@ -107,7 +107,26 @@ class PolicyCells final : public Cells<Value> {
   }
 
   void fold(char* cells, const Folded<Value>& rows, int columns) const override {
-    columns == 1 ? fold_scalars(cells, rows) : fold_rows(cells, rows, columns);
+    if constexpr (std::is_base_of_v<LogSumExp<Value, double>, Policy>) {
+      if (columns == 1) return fold_exponentials(cells, rows);
+    }
+    if (!visit_width(columns, [&](auto width) HWY_ATTR { fold_rows(cells, rows, width); }))
+      fold_rows(cells, rows, columns);
+  }
+
+  bool folds_directly(int columns) const override {
+    return kIsCommon && visit_width(columns, [](auto) {});
+  }
+
+  int64_t fold_directly(char* cells, const IndexedRows<Value>& rows, int columns) const override {
+    int64_t taken = 0;
+    if constexpr (kIsCommon) {
+      visit_width(columns, [&](auto width) HWY_ATTR {
+        rows.index.visit([&](const auto* index)
+                             HWY_ATTR { taken = fold_indexed(cells, rows, index, width); });
+      });
+    }
+    return taken;
   }
 
   void merge(char* cells, const char* later, int64_t count, int columns) const override {
@@ -127,7 +146,7 @@ class PolicyCells final : public Cells<Value> {
   void finish(const char* cells, int count, int columns, Results<Value>& results) const override {
     const Policy policy = policy_;
     const int64_t stride = bytes(columns);
-    for (int i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < count; ++i) {
       const Cell<State> cell{const_cast<char*>(cells) + i * stride, columns};
       const uint32_t rows = results.counts[i] = count_of(cell);
       for_columns(columns, [&](int64_t column) HWY_ATTR {
@@ -141,34 +160,84 @@ class PolicyCells final : public Cells<Value> {
     return policy_.counts_rows() ? cell.count() : 0;
   }
 
-  void fold_scalars(char* cells, const Folded<Value>& folded) const {
+  static constexpr bool kIsCommon =
+      std::is_same_v<Policy, Sum<float, double>> || std::is_same_v<Policy, Extreme<float>>;
+
+  // Calls `body` with the width as a constant, if it is one of those that have their own loops.
+  template <class Body>
+  static HWY_INLINE bool visit_width(int columns, Body body) {
+    const auto among = [&]<int... kWidths>(std::integer_sequence<int, kWidths...>) HWY_ATTR {
+      return ((columns == kWidths && (body(std::integral_constant<int, kWidths>{}), true)) || ...);
+    };
+    if constexpr (kIsCommon) return among(std::integer_sequence<int, 1, 2, 3, 4, 8, 16>{});
+    return among(std::integer_sequence<int, 1>{});
+  }
+
+  template <class Width>
+  static HWY_INLINE void fold_row(const Policy& policy, char* memory, const Value* values,
+                                  uint32_t row, Width columns) {
+    const Cell<State> cell{memory, columns};
+    const uint32_t count = policy.counts_rows() ? cell.count()++ : 0;
+    for_columns(columns, [&](int64_t column) HWY_ATTR {
+      cell.set(column, policy.fold(cell.get(column), count, values[column], row));
+    });
+  }
+
+  template <class Width>
+  void fold_rows(char* cells, const Folded<Value>& folded, Width columns) const {
     const Policy policy = policy_;
     const Folded<Value> rows = folded;  // so that stores cannot alias it
-    const int64_t stride = bytes(1);
-    for (int i = rows.begin; i < rows.end; ++i) {
-      __builtin_prefetch(cells + rows.batch.cells[i + Batch::kAhead] * stride);
-      const Cell<State> cell{cells + rows.batch.cells[i] * stride, 1};
-      const uint32_t count = policy.counts_rows() ? cell.count()++ : 0;
-      const Value value = rows.values[rows.offsets[i - rows.begin]];
-      cell.set(0, policy.fold(cell.get(0), count, value, rows.batch.rows[i]));
+    const int64_t stride = bytes(columns), ahead = columns > 32 ? 6 : Batch::kAhead;
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      const int64_t* offset = rows.offsets + (i - rows.begin);
+      if (rows.prefetches_cells)
+        prefetch(cells + rows.batch.cells[i + ahead] * stride, columns * sizeof(State));
+      if (rows.prefetches_values) prefetch(rows.values + offset[ahead], columns * sizeof(Value));
+      fold_row(policy, cells + rows.batch.cells[i] * stride, rows.values + *offset,
+               rows.batch.rows[i], columns);
     }
   }
 
-  void fold_rows(char* cells, const Folded<Value>& folded, int columns) const {
+  template <class Index, class Width>
+  int64_t fold_indexed(char* cells, const IndexedRows<Value>& rows, const Index* index,
+                       Width columns) const {
+    const Policy policy = policy_;
+    const Value* values = rows.values;
+    const int64_t stride = bytes(columns), end = rows.end;
+    const uint64_t keys = rows.keys;
+    const int64_t prefetched_end = keys * stride > kCachedTableBytes ? end - 2 * Batch::kAhead : 0;
+    int64_t taken = 0;
+    for (int64_t row = rows.begin; row < end; ++row) {
+      if (row < prefetched_end)
+        prefetch(cells + uint64_t(index[row + 2 * Batch::kAhead]) * stride,
+                 columns * sizeof(State));
+      const uint64_t key = int64_t{index[row]};
+      taken += key < keys;
+      fold_row(policy, cells + min_of(key, keys) * stride, values + row * columns, row, columns);
+    }
+    return taken;
+  }
+
+  // The references move first. The exponentials then no longer wait for each other, and fill
+  // vectors.
+  void fold_exponentials(char* cells, const Folded<Value>& folded) const {
     const Policy policy = policy_;
     const Folded<Value> rows = folded;
-    const int64_t stride = bytes(columns), ahead = columns > 32 ? 6 : Batch::kAhead;
-    for (int i = rows.begin; i < rows.end; ++i) {
-      const int64_t* offset = rows.offsets + (i - rows.begin);
-      if (rows.prefetches_cells) prefetch(cells + rows.batch.cells[i + ahead] * stride, stride);
-      if (rows.prefetches_values) prefetch(rows.values + offset[ahead], columns * sizeof(Value));
-      const Cell<State> cell{cells + rows.batch.cells[i] * stride, columns};
-      const uint32_t count = policy.counts_rows() ? cell.count()++ : 0, row = rows.batch.rows[i];
-      const Value* values = rows.values + *offset;
-      for_columns(columns, [&](int64_t column) HWY_ATTR {
-        cell.set(column, policy.fold(cell.get(column), count, values[column], row));
-      });
+    const int64_t count = rows.end - rows.begin;
+    const uint32_t* numbers = rows.batch.cells + rows.begin;
+    const auto cell = [&](int64_t i) { return Cell<State>{cells + numbers[i] * sizeof(State), 1}; };
+    Value values[Batch::kRows], terms[Batch::kRows];
+    for (int64_t i = 0; i < count; ++i) {
+      __builtin_prefetch(cell(i + Batch::kAhead).memory);
+      const State state = cell(i).get(0);
+      values[i] = rows.values[rows.offsets[i]];
+      if (policy.moves(state.reference, values[i]))
+        cell(i).set(0, policy.merge(state, 0, {0, values[i]}, 0));
     }
+    for (int64_t i = 0; i < count; ++i) terms[i] = cell(i).get(0).reference;
+    for (int64_t i = 0; i < count; ++i) terms[i] = exponential(policy.step(terms[i], values[i]));
+    for (int64_t i = 0; i < count; ++i)
+      *reinterpret_cast<double*>(cell(i).memory) += terms[i];  // the sum
   }
 
   const Policy policy_;

@@ -65,10 +65,10 @@ CpuPlan plan_on_cpu(const Segmented& p, int threads);
 // As many as there is work for.
 int useful_threads(const Layout& layout, int threads);
 
-// The cells in a task's table, and after them enough that no two tables share a cache line.
+// The cells in a task's table, a spare one, and enough that no two tables share a cache line.
 inline int64_t table_cells(const Layout& layout, const CpuPlan& plan) {
   const int64_t ranges = plan.strategy == CpuStrategy::key_ranges ? plan.parts : 1;
-  return ceil_div(layout.keys, ranges) + ceil_div<int64_t>(128, plan.cell_bytes);
+  return ceil_div(layout.keys, ranges) + 1 + ceil_div<int64_t>(128, plan.cell_bytes);
 }
 
 // Where a task of the `grouped` strategy leaves its first or last segment, which its neighbour may

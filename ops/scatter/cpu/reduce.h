@@ -30,7 +30,7 @@ void write_results(const Folding<Value>& job, const Reduced& output, const Finis
 
   write_matrix(results.values, places, output.values);
   if (output.winners) {
-    places.for_runs([&](int64_t at, int in_matrix, int length) HWY_ATTR {
+    places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length) HWY_ATTR {
       std::copy_n(results.rows + in_matrix, length, output.winners + at);
     });
   }
@@ -38,8 +38,8 @@ void write_results(const Folding<Value>& job, const Reduced& output, const Finis
     for (int i = 0; !layout.flat && i < done.count * done.block.size; ++i) {
       if (results.rows[i] != kNone) results.rows[i] = layout.position(results.rows[i]);
     }
-    places.for_runs([&](int64_t at, int in_matrix, int length) HWY_ATTR {
-      for (int i = 0; i < length; ++i) {
+    places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length) HWY_ATTR {
+      for (int64_t i = 0; i < length; ++i) {
         output.arg[at + i] = int64_t{results.rows[in_matrix + i] + 1} - 1;  // kNone becomes -1
       }
     });

@@ -56,24 +56,24 @@ class Collector {
  public:
   Collector(const Softmax& p, const Normaliser<Value>* table) : p_(p), table_(table) {}
 
-  void add(const RowRun& run, int64_t copy) {
+  // Returns whether every row has a segment.
+  bool add(RowSpan span, int64_t copy) {
     const Layout& layout = p_.layout();
     const Normaliser<Value>* table = table_ + layout.key_copy(copy);
     const int64_t start = layout.row_copy(copy), width = layout.width;
-    for (int i = 0; i < run.count; ++i) {
-      prefetch(table + run.in_keys[i + RowRun::kAhead], min_of(width, 64) * sizeof(*table));
+    if (width == 1 && layout.flat) return add_scalars(span, table, start);
+    return span.for_rows(8, [&](int64_t, int64_t in_rows, int64_t in_keys, int64_t later) {
+      prefetch(table + later, min_of(width, 64) * sizeof(*table));
       for (int64_t column = 0; column < width; column += kBlockColumns) {
         const int length = min_of(width - column, kBlockColumns);
-        Normaliser<Value>* to = make_room(start + run.in_rows[i] + column, length);
-        if (run.in_keys[i] < 0) {
+        Normaliser<Value>* to = make_room(start + in_rows + column, length);
+        if (in_keys < 0) {
           std::fill_n(to, length, Normaliser<Value>::of_padding());
-        } else if (length == 1) {
-          *to = table[run.in_keys[i] + column];
         } else {
-          std::copy_n(table + run.in_keys[i] + column, length, to);
+          std::memcpy(to, table + in_keys + column, length * sizeof(*to));
         }
       }
-    }
+    });
   }
 
   void flush() {
@@ -86,6 +86,20 @@ class Collector {
 
  private:
   static constexpr int kCapacity = 4 * kBlockColumns;
+
+  HWY_INLINE bool add_scalars(RowSpan span, const Normaliser<Value>* table, int64_t start) {
+    static constexpr auto padding = Normaliser<Value>::of_padding();
+    bool clean = true;
+    for (const int64_t end = span.end; span.begin < end; span.begin = span.end) {
+      span.end = min_of(span.begin + kCapacity, end);
+      Normaliser<Value>* to = make_room(start + span.begin, span.end - span.begin);
+      clean &= span.for_rows(24, [&](int64_t, int64_t, int64_t key, int64_t later) {
+        __builtin_prefetch(table + later);
+        *to++ = *(key < 0 ? &padding : table + key);
+      });
+    }
+    return clean;
+  }
 
   HWY_INLINE Normaliser<Value>* make_room(int64_t at, int length) {
     if (at != start_ + size_ || size_ + length > kCapacity) flush(), start_ = at;
@@ -114,14 +128,16 @@ bool softmax_as(const Softmax& p, Arena& arena, const Threads& threads) {
     Results<Value> results;
     job.cells.finish(done.cells, done.count, done.block.size, results);
     KeyPlaces(p.layout(), done)
-        .places.for_runs([&](int64_t at, int in_matrix, int length) HWY_ATTR {
+        .places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length) HWY_ATTR {
           std::copy_n(results.normalisers + in_matrix, length, table + at);
         });
   });
-  return spread(p.members, threads, [&](const RowRun& run, int64_t copy, int64_t end) HWY_ATTR {
+  return spread(p.members, threads, [&](const RowSpan& span, int64_t copy, int64_t end) HWY_ATTR {
     Collector<Value> collector(p, table);
-    for (; copy < end; ++copy) collector.add(run, copy);
+    bool clean = true;
+    for (; copy < end; ++copy) clean = collector.add(span, copy);
     collector.flush();
+    return clean;
   });
 }
 

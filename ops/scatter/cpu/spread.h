@@ -10,62 +10,55 @@
 
 namespace fastops::scatter {
 
-// Consecutive rows of one copy.
-struct RowRun {
-  static constexpr int kRows = 512, kAhead = 16;
-  int64_t first_row;
-  int count;
-  int64_t in_keys[kRows + kAhead];  // -1 for padding; the last is repeated, for prefetching
-  int64_t in_rows[kRows];
+// Rows [begin, end) of one copy.
+struct RowSpan {
+  const Membership& members;
+  int64_t begin, end;
 
-  // Returns whether there is padding.
-  bool locate(const Membership& members, int64_t first, int64_t end) {
+  // Calls `body(row, its offset, its key's offset or -1, the key's offset of a later row)`. The
+  // last is for prefetching, and may be anything. Returns whether every row has a segment.
+  template <class Body>
+  FASTOPS_INLINE bool for_rows(int ahead, Body body) const {
     const Layout& layout = members.layout;
-    const int size = count = min_of(end - first, kRows);
     int64_t any = 0;
-    first_row = first;
-    if (layout.flat) {
-      const int64_t keys = layout.keys, key_step = layout.key_offset(1),
-                    step = layout.row_offset(1);
-      members.index.visit([&](const auto* index) {
-        for (int i = 0; i < size; ++i) {
-          const int64_t key = index[first + i];
-          any |= in_keys[i] = in_range(key, keys) ? key * key_step : -1;
-          in_rows[i] = (first + i) * step;
-        }
-      });
-    } else {
-      for (int i = 0; i < size; ++i) {
-        const uint32_t key = members.key_of(first + i);
-        any |= in_keys[i] = key == kNone ? -1 : layout.key_offset(key);
-        in_rows[i] = layout.row_offset(first + i);
+    const auto of_vector = [&](const auto* index) __attribute__((always_inline)) {
+      const int64_t keys = layout.keys, step = layout.width, last = end - 1;
+      for (int64_t row = begin; row <= last; ++row) {
+        const int64_t key = index[row], in_keys = in_range(key, keys) ? key * step : -1;
+        any |= in_keys;
+        body(row, row * step, in_keys, index[min_of(row + ahead, last)] * step);
       }
+    };
+    if (layout.flat) {
+      members.index.visit(of_vector);
+      return any >= 0;
     }
-    std::fill_n(in_keys + size, kAhead, in_keys[size - 1]);
-    return any < 0;
+    for (int64_t row = begin; row < end; ++row) {
+      const uint32_t key = members.key_of(row);
+      const int64_t in_keys = key == kNone ? -1 : layout.key_offset(key);
+      any |= in_keys;
+      body(row, layout.row_offset(row), in_keys, in_keys);
+    }
+    return any >= 0;
   }
 };
 
-// Calls `body(run, first_copy, end_copy)` until it has seen every row of every copy. There must be
-// some. Returns whether every row has a segment.
+// Calls `body(span, first_copy, end_copy)` until it has seen every row of every copy. There must be
+// some. Returns whether every call returned true.
 template <class Body>
 bool spread(const Membership& members, const Threads& threads, Body body) {
   const Layout& layout = members.layout;
-  const int64_t grain = part_size(1 << 16, 4);
-  const int64_t rows = clamp(grain / (layout.width + 1), 1, layout.rows);
-  const int64_t copies = max_of(grain / (rows * layout.width), 1);
+  const int64_t grain = part_size(1 << 17, 4);
+  const int64_t rows = clamp(grain / (layout.width + 2), 1, layout.rows);
+  const int64_t copies = max_of(grain / (rows * (layout.width + 2)), 1);
   const int64_t row_tasks = ceil_div(layout.rows, rows);
-  std::atomic<bool> clean = true;
+  std::atomic<bool> all = true;
   parallel_for(threads, row_tasks * ceil_div(layout.copies, copies), [&](int64_t task, int) {
     const int64_t first_copy = task / row_tasks * copies, begin = task % row_tasks * rows;
-    const int64_t end = min_of(begin + rows, layout.rows);
-    RowRun run;
-    for (int64_t first = begin; first < end; first += RowRun::kRows) {
-      if (run.locate(members, first, end)) clean = false;
-      body(run, first_copy, min_of(first_copy + copies, layout.copies));
-    }
+    const RowSpan span{members, begin, min_of(begin + rows, layout.rows)};
+    if (!body(span, first_copy, min_of(first_copy + copies, layout.copies))) all = false;
   });
-  return clean;
+  return all;
 }
 
 FASTOPS_INLINE void prefetch(const void* data, int64_t bytes) {

@@ -27,8 +27,12 @@ class Table {
     const Membership& members = job_.problem.members;
     const Reader<Value> reader(members.layout, job_.problem.source, job_.cells, block_);
     const Leaps leaps{.rows = high_ - low_ < members.layout.keys && !members.layout.is_narrow(),
-                      .cells = (high_ - low_) * cell_bytes_ > kCachedBytes};
-    job_.cells.clear(memory_, high_ - low_, block_.size);
+                      .cells = (high_ - low_) * cell_bytes_ > kCachedTableBytes};
+    job_.cells.clear(memory_, high_ - low_ + 1, block_.size);
+    if (const Value* values = rows_in_place(); values && job_.cells.folds_directly(block_.size)) {
+      return job_.cells.fold_directly(memory_, {values, members.index, begin, end, high_},
+                                      block_.size);
+    }
     int64_t taken = 0;
     for (Batch batch; begin < end; taken += batch.size) {
       if (members.layout.flat) {
@@ -58,7 +62,15 @@ class Table {
   }
 
  private:
-  static constexpr int64_t kCachedBytes = 128 << 10;
+  // The tensor of plain rows, if they are all this table's and need no converting.
+  const Value* rows_in_place() const {
+    const Layout& layout = job_.problem.layout();
+    const auto* plain = std::get_if<PlainRows>(&job_.problem.source);
+    const bool whole = layout.flat && high_ - low_ == layout.keys && block_.size == layout.width;
+    return plain && whole && stores_directly<Value>(plain->values)
+               ? plain->values.template as<Value>() + block_.in_rows[0]
+               : nullptr;
+  }
 
   // Fills the batch with the next rows that have one of these keys, and returns where it stopped.
   // No branch depends on a key.
