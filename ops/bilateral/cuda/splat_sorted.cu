@@ -7,13 +7,13 @@ namespace {
 
 // A cell is named by its lowest node. Pixels with no grid go last.
 template <class T>
-__global__ void find_cells(const __grid_constant__ Splat p, Sorter sorter) {
+__global__ void find_cells(const __grid_constant__ Splat p, Sorter::Pairs pairs) {
   const int64_t pixel = thread_index();
   if (pixel >= p.pixels) return;
   const Located<T> located(p, pixel);
-  sorter.keys[pixel] =
+  pairs.keys[pixel] =
       located.grid < 0 ? p.grids * p.nodes() : located.grid * p.nodes() + located.node(0);
-  sorter.positions[pixel] = pixel;
+  pairs.positions[pixel] = pixel;
 }
 
 __global__ void find_starts(Pieces pieces, const uint32_t* keys, uint32_t* starts) {
@@ -139,10 +139,11 @@ void splat_sorted(const Splat& p, const CudaSumPlan& plan, Arena arena, Stream s
   require(p.pixels <= UINT32_MAX && pieces.cells < UINT32_MAX, "this gradient sorts ", p.pixels,
           " pixels into ", pieces.cells, " cells; each number must be below 2^32 on a GPU");
   const SortBuffers b(arena, p, pieces);
+  const Sorter::Pairs sorted{b.keys, b.order};
   visit_float(p.dtype, [&]<class T>(T) {
     auto* sums = reinterpret_cast<Computed<T>*>(b.sums);
-    launch(find_cells<T>, grid_for(p.pixels), stream, p, b.sorter);
-    b.sorter.sort(pieces.cells, b.keys, b.order, stream);
+    launch(find_cells<T>, grid_for(p.pixels), stream, p, b.sorter.input(pieces.cells, sorted));
+    b.sorter.sort(pieces.cells, sorted, stream);
     launch(find_starts, grid_for(pieces.cells + 1), stream, pieces, b.keys, b.starts);
     launch(sum_pieces<T>, {ceil_div(pieces.slots() * p.quads(), kSumWarps), kSumWarps * kWarp},
            stream, p, pieces, b.order, b.starts, sums);

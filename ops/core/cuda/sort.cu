@@ -6,14 +6,16 @@
 
 namespace fastops {
 
-void Sorter::sort(int64_t largest_key, uint32_t* sorted_keys, uint32_t* order,
-                  Stream stream) const {
+void Sorter::sort(int64_t largest_key, const Pairs& result, Stream stream) const {
   if (count == 0) return;
-  const int bits = max_of(ceil_log2(largest_key + 1), 1);
+  const Pairs from = input(largest_key, result), other = from.keys == spare.keys ? result : spare;
+  cub::DoubleBuffer<uint32_t> keys(from.keys, other.keys);
+  cub::DoubleBuffer<uint32_t> positions(from.positions, other.positions);
   size_t needed = 0;
   const auto run = [&](void* memory) {
-    check_cuda(cub::DeviceRadixSort::SortPairs(memory, needed, keys, sorted_keys, positions, order,
-                                               static_cast<uint32_t>(count), 0, bits, stream));
+    check_cuda(cub::DeviceRadixSort::SortPairs(memory, needed, keys, positions,
+                                               static_cast<uint32_t>(count), 0,
+                                               bits_of(largest_key), stream));
   };
   run(nullptr);
   if (needed > static_cast<size_t>(work_bytes)) {
@@ -21,6 +23,12 @@ void Sorter::sort(int64_t largest_key, uint32_t* sorted_keys, uint32_t* order,
                                     " bytes of scratch, more than the bound of ", work_bytes));
   }
   run(work);
+  // CUB sorts a small input in one pass, whatever its bits.
+  const auto bring = [&](const uint32_t* sorted, uint32_t* to) {
+    if (sorted == to) return;
+    check_cuda(cudaMemcpyAsync(to, sorted, count * sizeof *to, cudaMemcpyDeviceToDevice, stream));
+  };
+  bring(keys.Current(), result.keys), bring(positions.Current(), result.positions);
 }
 
 }  // namespace fastops

@@ -74,10 +74,13 @@ void sort_rows(const Membership& members, const SortedRows& sorted, int64_t* off
     case SortStrategy::digits:
       sort_by_digits(members, sort, buffers, sorted, inspection, stream);
       break;
-    case SortStrategy::cub:
-      launch(find_keys, key_grid(layout), stream, members, inspection, layout.keys,
-             buffers.sorter.keys, buffers.sorter.positions);
-      buffers.sorter.sort(layout.keys, sorted.keys, sorted.order, stream);
+    case SortStrategy::cub: {
+      const Sorter::Pairs result{sorted.keys, sorted.order},
+          input = buffers.sorter.input(layout.keys, result);
+      launch(find_keys, key_grid(layout), stream, members, inspection, layout.keys, input.keys,
+             input.positions);
+      buffers.sorter.sort(layout.keys, result, stream);
+    }
   }
   if (!offsets) return;
   launch(search_sorted_keys, grid_for(layout.keys + 1), stream, sorted.keys, layout.rows,
