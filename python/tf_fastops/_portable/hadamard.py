@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import tensorflow as tf
 
 from .._convert import widen
@@ -17,8 +18,15 @@ def _sylvester(runs: tf.Tensor, size: int) -> tf.Tensor:
     return runs
 
 
-def _swap_last_axes(tensor: tf.Tensor, rows: int, columns: int) -> tf.Tensor:
-    return tf.transpose(tf.reshape(tensor, [-1, rows, columns]), [0, 2, 1])
+def _mix_runs(runs: tf.Tensor, matrix: np.ndarray, size: int) -> tf.Tensor:
+    """`matrix` times each group of runs. A GPU's matmul would round them to TensorFloat-32."""
+    order = len(matrix)
+    columns = matrix.T[..., None].astype(runs.dtype.as_numpy_dtype)
+    parts = tf.split(tf.reshape(runs, [-1, order, size]), order, axis=1)
+    total = parts[0] * tf.constant(columns[0])
+    for part, column in zip(parts[1:], columns[1:], strict=True):
+        total += part * tf.constant(column)
+    return total
 
 
 def transform(
@@ -50,9 +58,7 @@ def transform(
         y *= widen(signs)
     y = _sylvester(y, size)
     if order > 1:
-        columns = tf.reshape(_swap_last_axes(y, order, size), [-1, order])
-        factor = tf.constant((matrix if transpose else matrix.T).astype(y.dtype.as_numpy_dtype))
-        y = _swap_last_axes(columns @ factor, size, order)
+        y = _mix_runs(y, matrix.T if transpose else matrix, size)
     y = tf.reshape(y, shape) * (float(scale) / (math.sqrt(n) if normalize else 1))
     if signs is not None and transpose:
         y *= widen(signs)
