@@ -58,6 +58,14 @@ def test_files_of_the_first_release_still_open(name):
     assert_same(outputs, dict(np.load(FIXTURES / "zoo_outputs.npz")))
 
 
+def test_a_saved_model_with_shared_groupings_still_opens():
+    stored = np.load(FIXTURES / "graph_layers.npz")
+    saved = tf.saved_model.load(FIXTURES / "graph_layers_saved_model")
+    for function in (saved.step, saved.compiled_step):
+        outputs = function(stored["x"], stored["source"], stored["target"])
+        assert_same(outputs, (stored["y"], stored["gradient"]))
+
+
 def test_a_loaded_saved_model_has_gradients(tmp_path):
     module = tf.Module()
     module.rotate = tf.function(fo.hadamard_transform, input_signature=[tf.TensorSpec([None])])
