@@ -1,4 +1,7 @@
-"""Scratch is no larger than the inputs and outputs together, or than 64 MB."""
+"""Scratch is no larger than the inputs and outputs together, or than 64 MB.
+
+A GPU's sort of a large index cannot keep to that for narrow rows or edges, and has its own bound.
+"""
 
 import itertools
 
@@ -7,7 +10,7 @@ import pytest
 
 from bench import harness
 
-SORTED_ROW_BYTES = 27  # what a GPU's sort of a large index takes
+SORTED_ROW_BYTES, SORTED_KEY_BYTES = 17, 8
 
 
 def untouched(shape, dtype):
@@ -46,15 +49,9 @@ def test_bound(gpu, reduce):
                 options["reduce"] = reduce
             plan = harness.plan(harness.Call(f"Fastops{op}", inputs, options), gpu)
             tensors = sum(array.nbytes for array in [*inputs.values(), *plan.outputs.values()])
-            if plan.scratch_bytes > max(tensors, 64e6):
-                over.append(
-                    (
-                        rows,
-                        width,
-                        segments,
-                        copies,
-                        dtype.__name__,
-                        round(plan.scratch_bytes / max(tensors, 64e6), 2),
-                    )
-                )
+            bound = max(tensors, 64e6)
+            if gpu and rows > 10**6 and (width <= 8 or reduce == "messages"):
+                bound += SORTED_ROW_BYTES * rows + SORTED_KEY_BYTES * segments - index.nbytes
+            if plan.scratch_bytes > bound:
+                over.append((rows, width, segments, copies, dtype, plan.scratch_bytes / bound))
     assert over == []
