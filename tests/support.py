@@ -4,29 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-EPSILON = {tf.float16: 2.0**-11, tf.bfloat16: 2.0**-8, tf.float32: 2.0**-24, tf.float64: 2.0**-53}
-
 
 def rounded(values, dtype):
     """The values as a tensor of `dtype`, and what that tensor holds as float64."""
     stored = np.asarray(values).astype(dtype.as_numpy_dtype)
     return tf.constant(stored), stored.astype(np.float64)
-
-
-def assert_close(actual, expected, extra_roundings=0):
-    """Allows one rounding to the tensor's dtype, and a few hundred in the type it is summed in."""
-    assert tuple(actual.shape) == np.shape(expected)
-    if actual.dtype.is_integer:
-        return np.testing.assert_array_equal(actual, expected)
-    summed = EPSILON[tf.float64 if actual.dtype == tf.float64 else tf.float32]
-    finite = np.abs(np.asarray(expected)[np.isfinite(expected)])
-    np.testing.assert_allclose(
-        actual.numpy().astype(np.float64),
-        expected,
-        rtol=EPSILON[actual.dtype],
-        atol=(200 + extra_roundings) * summed * max(finite.max(initial=0), 1e-3)
-        + 2.0**-25 * (actual.dtype == tf.half),
-    )
 
 
 def rejected(match):

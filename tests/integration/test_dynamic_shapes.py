@@ -1,5 +1,7 @@
 """Sizes that XLA sees as dynamic: in the gradients of control flow, and after `boolean_mask`."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,8 +12,21 @@ from integration.processes import run_python
 from support import rejected
 
 _rng = np.random.default_rng(0)
-_fastfood = fo.layers.Fastfood(5, seed=0)
-_fastfood.build((None, 3))
+
+
+@functools.cache
+def _fastfood_on(device):
+    """XLA needs the variables on its own device."""
+    with tf.init_scope(), tf.device(device):
+        layer = fo.layers.Fastfood(5, seed=0)
+        layer.build((None, 3))
+    return layer
+
+
+def _fastfood(x):
+    with tf.init_scope():
+        device = tf.identity(0.0).device
+    return _fastfood_on(device)(x)
 
 
 def _by_batch(function):

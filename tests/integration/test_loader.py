@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import sysconfig
 import time
 import venv
@@ -47,7 +48,8 @@ class Installation:
             shutil.copytree(package.__path__[0], self.site / package.__name__, ignore=ignored)
         self.link = self.site / "outer.pth"
         (folder / "with spaces").symlink_to(Path(tf.sysconfig.get_lib()).parent)
-        self.link.write_text(str(folder / "with spaces"))
+        dependencies = [path for path in sys.path if path.endswith("site-packages")]
+        self.link.write_text("\n".join([str(folder / "with spaces"), *dependencies]))
         (folder / "c++").write_text(COMPILER)
         (folder / "c++").chmod(0o755)
 

@@ -153,7 +153,7 @@ def test_modes_share_their_messages(device, call, xla):
             ours = re.fullmatch(
                 r"\{\{function_node .*?\}\} (.+) \[Op:.*", message(wrong), re.DOTALL
             )
-            assert ours[1] in message(wrong, mode)
+            assert ours[1].partition("\n\t [[")[0] in message(wrong, mode)  # less the node's name
 
 
 @each_call

@@ -77,6 +77,7 @@ class Collector {
   }
 
   void flush() {
+    if (size_ <= 0) return;
     Value buffer[kCapacity];
     Value* results = staging(p_.output, start_, buffer);
     normalise(p_, normalisers_, read_run(p_.src, start_, size_, buffer), results, size_);
