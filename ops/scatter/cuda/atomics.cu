@@ -43,15 +43,20 @@ struct FindWinner {
   static __device__ void add(Cell* to, Cell cell) { atomicMax(to, cell); }
 };
 
+// A matrix needs no strides, and scalars need no division.
+enum class Form { scalars, matrix, strided };
+
 // The data as a list of elements: by copy, then row, then column.
 struct Elements {
   int64_t size;
-  bool scalars;
+  Form form;
   Divisor<int64_t> by_width, by_rows;
 
   Elements(const Layout& layout, int64_t rows)
       : size(layout.copies * rows * layout.width),
-        scalars(layout.flat && layout.width * layout.copies == 1),
+        form(!layout.flat || layout.copies > 1 ? Form::strided
+             : layout.width > 1                ? Form::matrix
+                                               : Form::scalars),
         by_width(layout.width),
         by_rows(rows) {}
 
@@ -87,8 +92,8 @@ __device__ __forceinline__ void merge_equal_lanes(uint32_t& at, typename Op::Cel
   }
 }
 
-template <class Op, bool kScalars>
-__global__ void __launch_bounds__(kAtomicThreads, kScalars ? 3 : 2)
+template <class Op, Form kForm>
+__global__ void __launch_bounds__(kAtomicThreads, kForm == Form::scalars ? 3 : 2)
     collect(const __grid_constant__ Membership members, const Array src, const Op op,
             const __grid_constant__ Elements elements, const Window window,
             typename Op::Cell* cells) {
@@ -100,6 +105,7 @@ __global__ void __launch_bounds__(kAtomicThreads, kScalars ? 3 : 2)
   __syncthreads();
 
   const Layout& layout = members.layout;
+  const uint32_t width = kForm == Form::scalars ? 1 : layout.width;
   const int64_t stride = int64_t{gridDim.x} * kAtomicThreads;
   for (int64_t first = thread_index(); first - threadIdx.x < elements.size;
        first += kBatch * stride) {
@@ -108,24 +114,30 @@ __global__ void __launch_bounds__(kAtomicThreads, kScalars ? 3 : 2)
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int64_t element = min_of(first + i * stride, elements.size - 1);
-      const auto [copy, row, column] =
-          kScalars ? Elements::Position{0, element, 0} : elements[element];
-      rows[i] = row, segments[i] = members.index[row];
-      offsets[i] = kScalars ? row : layout.row_copy(copy) + layout.row_offset(row) + column;
-      shifts[i] = kScalars ? 0 : layout.key_copy(copy) + column;
+      if constexpr (kForm == Form::strided) {
+        const auto [copy, row, column] = elements[element];
+        rows[i] = row, shifts[i] = layout.key_copy(copy) + column;
+        offsets[i] = layout.row_copy(copy) + layout.row_offset(row) + column;
+      } else {
+        rows[i] = kForm == Form::scalars ? element : elements.by_width.quotient(element);
+        shifts[i] = uint32_t(element) - rows[i] * width, offsets[i] = element;
+      }
+      segments[i] = members.index[rows[i]];
     }
     Pack<typename Op::Value, 1> values[kBatch] = {};
     if (!std::is_same_v<Op, CountRows>) load_rows(src, 0, offsets, (1 << kBatch) - 1, values);
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       uint32_t at = first + i * stride < elements.size ? layout.key(rows[i], segments[i]) : kNone;
-      if (!kScalars && at != kNone) at = layout.key_offset(at) + shifts[i];
+      if (at != kNone)
+        at = (kForm == Form::strided ? layout.key_offset(at) : at * width) + shifts[i];
       if (at - window.first >= window.size) at = kNone;
       Cell cell = op.of(values[i][0], rows[i]);
-      // Lanes a whole number of rows apart stand for all pairs.
-      const uint32_t other = __shfl_down_sync(kAllLanes, at, layout.width);
-      const bool twin = at == other && at != kNone && threadIdx.x % kWarp + layout.width < kWarp;
-      if (__popc(__ballot_sync(kAllLanes, twin)) >= 4) merge_equal_lanes<Op>(at, cell);
+      // Lanes a row apart stand for all pairs. A few equal rows do not pay for merging.
+      const uint32_t other = __shfl_down_sync(kAllLanes, at, width);
+      const bool twin = at == other && at != kNone && threadIdx.x % kWarp + width < kWarp;
+      if (__popc(__ballot_sync(kAllLanes, twin)) >= min_of(4 * width, 20))
+        merge_equal_lanes<Op>(at, cell);
       if (at == kNone) continue;
       const uint32_t slot = at * 2654435769u >> (32 - kSlotBits);  // Fibonacci hashing
       const uint32_t owner = atomicCAS(owners + slot, kNone, at);
@@ -166,15 +178,18 @@ void collect_into(typename Op::Cell* cells, const Membership& members, const Arr
   const Elements elements(members.layout, members.layout.rows);
   const int64_t size = members.layout.key_elements(), bytes = size * sizeof(*cells);
   const GpuLimits gpu = gpu_limits();
-  const int64_t blocks = min_of(ceil_div(elements.size, kAtomicThreads * kBatch),
-                                (elements.scalars ? 3 : 2) * gpu.multiprocessors);
+  const bool scalars = elements.form == Form::scalars;
+  const auto kernel = scalars                         ? collect<Op, Form::scalars>
+                      : elements.form == Form::matrix ? collect<Op, Form::matrix>
+                                                      : collect<Op, Form::strided>;
+  const int64_t blocks =
+      min_of(ceil_div(elements.size, kAtomicThreads), (scalars ? 3 : 2) * gpu.multiprocessors);
   // Atomics on cells that have left the L2 cache cost more than reading the data a few times over.
   int64_t passes = ceil_div(bytes, gpu.l2_bytes / 2);
-  if (passes > (elements.scalars ? 4 : 2) || elements.size < size) passes = 1;
+  if (passes > (scalars ? 4 : 2) || elements.size < size) passes = 1;
   fill_bytes(cells, 0, bytes, stream);
   for (int64_t first = 0, step = ceil_div(size, passes); first < size; first += step) {
-    launch(elements.scalars ? collect<Op, true> : collect<Op, false>, {blocks, kAtomicThreads},
-           stream, members, src, op, elements,
+    launch(kernel, {blocks, kAtomicThreads}, stream, members, src, op, elements,
            {uint32_t(first), uint32_t(min_of(step, size - first))}, cells);
   }
 }
