@@ -94,4 +94,7 @@ int64_t cell_bytes_of(const Policy& policy, int columns) {
   return columns * sizeof(typename Policy::State) + 8 * policy.counts_rows();
 }
 
+// Filling the whole output first then costs less than filling the gaps between its segments.
+inline bool is_mostly_empty(const Layout& layout) { return layout.keys > 4 * layout.rows; }
+
 }  // namespace fastops::scatter

@@ -91,6 +91,14 @@ bool reduce_as(const Reduction& p, Arena& arena, const Threads& threads) {
   if (job.plan.strategy != CpuStrategy::grouped) return fold_by_tables(job, sink);
 
   const int64_t keys = p.layout().keys;
+  if (is_mostly_empty(p.layout())) {
+    parallel_ranges(job.threads, p.layout().key_elements(), part_size(1 << 19, 4),
+                    [&](int64_t at, int64_t end)
+                        HWY_ATTR { write_empty_run<Value>(p, at, end - at); });
+    if (p.output.counts) std::fill_n(p.output.counts, keys, 0);
+    fold_by_groups(job, grouping_of(job, arena), sink);
+    return false;
+  }
   std::fill_n(job.buffers.has_rows, keys, false);
   fold_by_groups(job, grouping_of(job, arena), sink);
   parallel_ranges(job.threads, p.layout().copies * keys, part_size(1 << 19, 4) / p.layout().width,

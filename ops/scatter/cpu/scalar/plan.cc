@@ -65,6 +65,8 @@ bool prefers_memory_order(const Segmented& p, const Tables& tables, int threads)
   const Layout& layout = p.layout();
   const bool many_rows_a_key = layout.rows >= 4 * layout.keys;
   const bool cached = tables.bytes <= kCoreCacheBytes * threads;
+  // Long rows come as fast in any order, and a grouping keeps their cells in the first cache.
+  if (layout.width >= 128 && tables.bytes > kSharedCacheBytes) return false;
   if (!p.grouping && !p.returned_grouping) {
     if (layout.is_narrow()) return true;
     if (!p.has_plain_rows() || p.reducer.is_softmax()) return cached;
@@ -144,7 +146,7 @@ CpuBuffers::CpuBuffers(Arena& arena, const Segmented& p, const CpuPlan& plan) {
   const int64_t ends = plan.parts > 1 ? 2 * tasks : 0;
   cells = arena.take<char>(ends * plan.cell_bytes);
   loose_ends = arena.take<LooseEnd>(ends);
-  has_rows = arena.take<bool>(p.reducer.is_softmax() ? 0 : layout.keys);
+  has_rows = arena.take<bool>(p.reducer.is_softmax() || is_mostly_empty(layout) ? 0 : layout.keys);
   if (p.grouping || p.returned_grouping) return;
   sorted = {arena.take<uint32_t>(layout.rows), arena.take<uint32_t>(layout.rows)};
 }
