@@ -66,7 +66,7 @@ bool prefers_memory_order(const Segmented& p, const Tables& tables, int threads)
   const bool many_rows_a_key = layout.rows >= 4 * layout.keys;
   const bool cached = tables.bytes <= kCoreCacheBytes * threads;
   // Long rows come as fast in any order, and a grouping keeps their cells in the first cache.
-  if (layout.width >= 128 && tables.bytes > kSharedCacheBytes) return false;
+  if (layout.width >= 64 && tables.bytes > kSharedCacheBytes) return false;
   if (!p.grouping && !p.returned_grouping) {
     if (layout.is_narrow()) return true;
     if (!p.has_plain_rows() || p.reducer.is_softmax()) return cached;
