@@ -23,11 +23,18 @@ int64_t normaliser_bytes(const Segmented& p) {
   return p.reducer.is_softmax() ? 2 * p.layout().key_elements() * computed_size_of(p.dtype) : 0;
 }
 
+// No wider type holds the running moments of float64, so they drift unless long runs are cut.
+constexpr int64_t kLongestRun = 1 << 16;
+bool drifts(const Segmented& p) {
+  return p.dtype == DType::f64 && p.reducer.reduce == Reduce::std && p.layout().rows > kLongestRun;
+}
+
 CpuPlan grouped_plan(const Segmented& p, int threads) {
   const Layout& layout = p.layout();
   const Blocking blocking(layout, ceil_div(layout.copies, threads));
   // More parts than threads, as a part with many short segments takes longer.
-  const int64_t parts = threads == 1 ? 1 : ceil_div<int64_t>(4 * threads, blocking.count);
+  int64_t parts = threads == 1 ? 1 : ceil_div<int64_t>(4 * threads, blocking.count);
+  if (drifts(p)) parts = max_of(parts, layout.rows / kLongestRun);
   return {CpuStrategy::grouped, threads, blocking, cell_bytes(p, blocking.size()),
           clamp(parts, 1, max_of(layout.rows, 1))};
 }
@@ -123,8 +130,9 @@ CpuPlan plan_on_cpu(const Segmented& p, int available_threads) {
   const CpuStrategy strategy = choose<CpuStrategy>({
       {CpuStrategy::row_shares, "scatter.cpu.row_shares",
        has_room && tables.room / tables.bytes / tables.blocking.count >= 2,
-       shares_win && (in_memory_order || (!p.grouping && !p.returned_grouping))},
-      {CpuStrategy::key_ranges, "scatter.cpu.key_ranges", has_room, ranges_win && in_memory_order},
+       !drifts(p) && shares_win && (in_memory_order || (!p.grouping && !p.returned_grouping))},
+      {CpuStrategy::key_ranges, "scatter.cpu.key_ranges", has_room,
+       !drifts(p) && ranges_win && in_memory_order},
       {CpuStrategy::grouped, "scatter.cpu.grouped", true},
   });
   if (strategy == CpuStrategy::grouped) return grouped_plan(p, threads);
