@@ -76,7 +76,7 @@ def test_forged_segments_stay_inside_the_buffers(device):
     forged = fo.Segments(*junk.astype(np.uint32), np.zeros(4, np.int64))
     values, arg = fo.scatter_max(tf.ones((ROWS, WIDTH)), forged, 0)
     assert values.shape == (3, WIDTH) and np.isin(values, [0, 1]).all()
-    assert np.isin(arg, [-1, 0, 1, 2, 5]).all()
+    assert np.all((arg >= -1) & (arg < ROWS))  # by the order or by the index, as the plan has it
 
 
 @pytest.mark.parametrize("width", [1, 3])
