@@ -1,49 +1,14 @@
 """Bilateral slicing, Hadamard transforms and scatter reductions for TensorFlow."""
 
-from . import _native, layers  # noqa: F401  (the loader first: it says if TensorFlow is missing)
-from ._bilateral import bilateral_slice, bilateral_slice_apply, bilateral_splat
-from ._hadamard import hadamard_matrix, hadamard_transform, random_signs
+from . import _native  # noqa: F401  (the loader first: it says if TensorFlow is missing)
+
+# isort: split
+from . import _bilateral, _hadamard, _scatter, layers
+from ._bilateral import *  # noqa: F403
+from ._hadamard import *  # noqa: F403
 from ._native import build_info, library_path
 from ._portable import export, portable
-from ._scatter.functions import (
-    gather,
-    gather_scatter,
-    scatter,
-    scatter_log_softmax,
-    scatter_logsumexp,
-    scatter_max,
-    scatter_mean,
-    scatter_min,
-    scatter_prod,
-    scatter_softmax,
-    scatter_std,
-    scatter_sum,
-)
-from ._scatter.segments import Segments
+from ._scatter import *  # noqa: F403
 
-__all__ = [
-    "Segments",
-    "bilateral_slice",
-    "bilateral_slice_apply",
-    "bilateral_splat",
-    "build_info",
-    "export",
-    "gather",
-    "gather_scatter",
-    "hadamard_matrix",
-    "hadamard_transform",
-    "layers",
-    "library_path",
-    "portable",
-    "random_signs",
-    "scatter",
-    "scatter_log_softmax",
-    "scatter_logsumexp",
-    "scatter_max",
-    "scatter_mean",
-    "scatter_min",
-    "scatter_prod",
-    "scatter_softmax",
-    "scatter_std",
-    "scatter_sum",
-]
+__all__ = ["build_info", "export", "layers", "library_path", "portable"]
+__all__ += _bilateral.__all__ + _hadamard.__all__ + _scatter.__all__

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 Forms = Mapping[str, Callable[..., Any]]
+FormsOfCalls = Mapping[Callable[..., Any], Callable[..., Any]]  # native call -> portable form
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 

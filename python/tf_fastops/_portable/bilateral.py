@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
+from .._bilateral import calls
 from .._convert import Size, widen
+from .._forms import FormsOfCalls
 from .shared import int32, require, sizes
 
 # Nodes and their weights.
@@ -112,3 +114,6 @@ def splat(
         for node, weight in _corners(tf.range(batch), grid_shape, guide, coords, align_corners)
     )
     return tf.cast(tf.reshape(grid, [batch, *grid_shape, channels]), values.dtype)
+
+
+FORMS: FormsOfCalls = {calls.slice_grid: slice_grid, calls.splat: splat}

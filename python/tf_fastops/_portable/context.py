@@ -7,9 +7,6 @@ from typing import Any
 import tensorflow as tf
 
 from .. import _forms
-from .._bilateral import calls as bilateral_calls
-from .._hadamard import calls as hadamard_calls
-from .._scatter import calls as scatter_calls
 from . import bilateral, hadamard, scatter, segments
 
 
@@ -39,19 +36,11 @@ def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Ca
     return call
 
 
-_PAIRS: list[tuple[Callable[..., Any], Callable[..., Any]]] = [
-    (bilateral_calls.slice_grid, bilateral.slice_grid),
-    (bilateral_calls.splat, bilateral.splat),
-    (hadamard_calls.transform, hadamard.transform),
-    (scatter_calls.reduce_segments, scatter.reduce_segments),
-    (scatter_calls.reduce_with_arg, scatter.reduce_segments),
-    (scatter_calls.softmax, scatter.softmax),
-    (scatter_calls.gather, scatter.gather),
-    (scatter_calls.pass_messages, scatter.pass_messages),
-    (scatter_calls.group, segments.group),
-    (scatter_calls.expand_offsets, segments.expand_offsets),
-]
-_FORMS = {native.__name__: _with_shape_rule(native, form) for native, form in _PAIRS}
+_FORMS = {
+    native.__name__: _with_shape_rule(native, form)
+    for family in (bilateral, hadamard, scatter, segments)
+    for native, form in family.FORMS.items()
+}
 
 
 def portable() -> contextlib.AbstractContextManager[None]:

@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from .._convert import widen
+from .._forms import FormsOfCalls
+from .._hadamard import calls
 from .._hadamard.calls import base_matrix
 from .shared import sizes
 
@@ -63,3 +65,6 @@ def transform(
     if signs is not None and transpose:
         y *= widen(signs)
     return tf.cast(tf.transpose(y, swap) if moved else y, x.dtype)
+
+
+FORMS: FormsOfCalls = {calls.transform: transform}

@@ -3,6 +3,8 @@
 import tensorflow as tf
 
 from .._convert import Size, widen
+from .._forms import FormsOfCalls
+from .._scatter import calls
 from .._scatter.calls import Index
 from . import reductions
 from .layout import Layout
@@ -84,3 +86,12 @@ def pass_messages(
         messages *= tf.reshape(widen(weights), shape)
     layout = Layout(messages, tf.where(sources < nodes, targets, count), 0, count)
     return tf.cast(_reduce(layout, messages, None, reduce)[0], values.dtype)
+
+
+FORMS: FormsOfCalls = {
+    calls.reduce_segments: reduce_segments,
+    calls.reduce_with_arg: reduce_segments,
+    calls.softmax: softmax,
+    calls.gather: gather,
+    calls.pass_messages: pass_messages,
+}

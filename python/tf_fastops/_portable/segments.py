@@ -3,6 +3,8 @@
 import tensorflow as tf
 
 from .._convert import Size
+from .._forms import FormsOfCalls
+from .._scatter import calls
 from .shared import checked_keys, int32, require
 
 
@@ -42,3 +44,6 @@ def expand_offsets(
         return offsets, tf.zeros([0], tf.uint32)
     starts = tf.clip_by_value(tf.cast(offsets, tf.int32), 0, length)
     return offsets, tf.cast(_at_most(starts, length)[:-1] - 1, tf.uint32)
+
+
+FORMS: FormsOfCalls = {calls.group: group, calls.expand_offsets: expand_offsets}

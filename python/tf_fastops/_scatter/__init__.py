@@ -1,2 +1,33 @@
 from . import gradients as gradients
 from . import message_gradients as message_gradients
+from .functions import (
+    gather,
+    gather_scatter,
+    scatter,
+    scatter_log_softmax,
+    scatter_logsumexp,
+    scatter_max,
+    scatter_mean,
+    scatter_min,
+    scatter_prod,
+    scatter_softmax,
+    scatter_std,
+    scatter_sum,
+)
+from .segments import Segments
+
+__all__ = [
+    "Segments",
+    "gather",
+    "gather_scatter",
+    "scatter",
+    "scatter_log_softmax",
+    "scatter_logsumexp",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_prod",
+    "scatter_softmax",
+    "scatter_std",
+    "scatter_sum",
+]

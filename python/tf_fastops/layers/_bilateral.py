@@ -11,6 +11,8 @@ from . import _masks
 from ._base import Layer, Shape, at_least, register
 from ._settings import refuse_keras_2
 
+__all__ = ["BilateralGrid", "BilateralSlice", "BilateralSliceApply"]
+
 _BT601_LUMA = (0.299, 0.587, 0.114)
 
 

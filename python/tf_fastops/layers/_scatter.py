@@ -14,6 +14,8 @@ from .._scatter.segments import Segments, resolve
 from . import _masks
 from ._base import Layer, Shape, at_least, register
 
+__all__ = ["Gather", "GatherScatter", "Scatter", "ScatterSoftmax"]
+
 
 def _index(value: Any) -> tf.Tensor | Segments:
     """A `Segments` comes back from a `.keras` file as a plain sequence."""

@@ -1,0 +1,66 @@
+from collections.abc import Iterator
+
+from ..tasks.graphs import CITATIONS, MOLECULES, GineStep, Graph, Layer, Step
+from ..tasks.scatter import Pillars, Scatter
+from .job import LEVEL_ON_CPU, Job, Target, by_device_time, within
+
+
+def on_gpu() -> Iterator[Job]:
+    for shape, segments, most in [
+        ((14_000, 128), 6_500, 2.5),
+        ((6_500, 128), 256, 2.5),
+        ((200_000, 64), 20_000, 1.6),
+        ((1_000_000, 16), 100_000, 2),
+        ((120_000, 64), 214_272, 1.2),
+    ]:
+        lone = Scatter("sum", shape, segments)
+        yield by_device_time(f"lone {lone.name}", lone, within(most))
+    # The times are Turbo-GNN's with its defaults, measured on an H100.
+    for name, graph, gcn, turbo_gnn in [
+        ("molecules", MOLECULES, 1, 17),
+        ("citations", CITATIONS, 1.15, 907),
+    ]:
+        yield by_device_time(
+            f"GCN layer, {name}", Layer(graph, weights="edge", ready=True), Target(gcn)
+        )
+        yield by_device_time(
+            f"max layer, {name}", Layer(graph, "max", ready=True), Target(1, turbo_gnn)
+        )
+    for draw in ("uniform", "Zipf"):
+        huge = Scatter("sum", (2**22, 64), 2**18, draw=draw)
+        yield by_device_time(f"huge {huge.name}", huge, Target())
+
+
+def _scatters_on_cpu() -> Iterator[Scatter]:
+    for operation in ("sum", "max", "softmax"):
+        yield Scatter(operation, (1_000, 4), 4_000_000)
+    yield Scatter("mean", (10_000, 16), 1_000_000)
+    for operation in ("sum", "max"):
+        yield Scatter(operation, (500_000, 8), 4, axis=1)
+    yield Scatter("softmax", (100_000, 32), 4, axis=1)
+    for width in (2, 4, 8):
+        yield Scatter("sum", (500_000, width), 50_000, draw="sorted")
+        yield Scatter("sum", (500_000, width), 50_000, draw="sorted", ready=True)
+        yield Scatter("gather", (500_000, width), 50_000)
+    yield Scatter("gather", (500_000, 4), 50_000, draw="sorted")
+    for operation in ("sum", "max", "softmax"):
+        yield Scatter(operation, (2**20, 64), 2**16)
+        yield Scatter(operation, (2**23,), 2**18)
+
+
+def on_cpu() -> Iterator[Job]:
+    for scatter in _scatters_on_cpu():
+        yield Job(scatter.name, scatter, LEVEL_ON_CPU)
+    few_edges, many_edges = Graph(200_000, 20_000), Graph(20_000, 200_000)
+    for name, task in [
+        ("pillars", Pillars()),
+        ("max layer, few edges", Layer(few_edges, "max", features=64)),
+        ("max layer, many edges", Layer(many_edges, "max", features=64)),
+        ("filter layer, few edges", Layer(few_edges, weights="feature", features=64)),
+        ("filter layer, many edges", Layer(many_edges, weights="feature", features=64)),
+        ("GCN layer, molecules", Layer(MOLECULES, weights="edge", ready=True)),
+        ("step", Step()),
+        ("GINE step", GineStep()),
+    ]:
+        yield Job(name, task, LEVEL_ON_CPU)
+    yield Job("GINE step under XLA", GineStep(), LEVEL_ON_CPU, "xla")

@@ -1,0 +1,30 @@
+from typing import NamedTuple
+
+from ..tasks.base import Task
+
+
+class Target(NamedTuple):
+    """The least speed-up over the fastest peer, and the most time."""
+
+    speed_up: float = 0
+    microseconds: float | None = None
+
+
+class Job(NamedTuple):
+    name: str
+    task: Task
+    target: Target = Target()
+    mode: str = "graph"  # how ours runs; or xla, eager
+    clock: str = "wall"  # the time that counts; or device
+    xla_peers: bool = True
+
+
+def within(times_the_peer: float) -> Target:
+    return Target(1 / times_the_peer)
+
+
+LEVEL_ON_CPU = within(1.25)
+
+
+def by_device_time(name: str, task: Task, target: Target) -> Job:
+    return Job(name, task, target, "xla", "device")

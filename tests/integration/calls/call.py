@@ -1,0 +1,29 @@
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+
+class Call(NamedTuple):
+    function: Callable
+    floats: list
+    indices: tuple = ()
+
+    def tensors(self, dtype=tf.float32):
+        return [tf.constant(x, dtype) for x in self.floats] + [tf.constant(i) for i in self.indices]
+
+    def with_gradients(self, *tensors):
+        """The output, then the gradient of a nonlinear loss in each float input."""
+        floats = tensors[: len(self.floats)]
+        with tf.GradientTape() as tape:
+            tape.watch(floats)
+            output = self.function(*tensors)
+            loss = tf.sin(output)
+        return [output, *map(tf.convert_to_tensor, tape.gradient(loss, floats))]
+
+
+def uniform_draws():
+    """A generator for each family, so that a new call leaves the others' data alone."""
+    rng = np.random.default_rng(0)
+    return lambda *shapes: [rng.uniform(0.05, 0.95, shape) for shape in shapes]

@@ -1,0 +1,76 @@
+import re
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework import op_def_pb2
+from tensorflow.python.client import pywrap_tf_session  # nothing public lists the op definitions
+
+import tf_fastops as fo
+
+LIBRARY = tf.load_op_library(fo.library_path())
+DEFINITIONS = {
+    op.name: op
+    for op in op_def_pb2.OpList.FromString(
+        pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
+    ).op
+    if op.name.startswith(("Fastops", "Bilateral"))
+}
+SIZES = {"num_segments", "length", "grid_height", "grid_width", "grid_depth"}
+
+
+class RawCall(NamedTuple):
+    op: str
+    inputs: dict  # arrays; None, or no entry, leaves an optional one out, and a list repeats it
+    attributes: dict
+    free: str = ""  # the axes that no other argument ties down, such as "grid:1 grid:2"
+
+    def but(self, **changes):
+        names = {argument.name for argument in DEFINITIONS[self.op].input_arg}
+        return self._replace(
+            inputs=self.inputs | {k: v for k, v in changes.items() if k in names},
+            attributes=self.attributes | {k: v for k, v in changes.items() if k not in names},
+        )
+
+    def takes(self, attribute):
+        return attribute in [declared.name for declared in DEFINITIONS[self.op].attr]
+
+    def present(self):
+        return {name: value for name, value in self.inputs.items() if value is not None}
+
+    def optional_inputs(self):
+        return [
+            argument.name for argument in DEFINITIONS[self.op].input_arg if argument.number_attr
+        ]
+
+    def describe(self):
+        shapes = {n: f"{a.dtype}{list(a.shape)}" for n, a in self.present().items()}
+        sizes = {name: self.inputs[name] for name in SIZES & set(self.inputs)}
+        return f"{self.op} {shapes} {sizes} {self.attributes}"
+
+    def prepared(self):
+        """The function that makes this call, and its argument. It returns a flat list."""
+        given = self.present()
+        sizes = {name: given.pop(name) for name in SIZES & set(given)}  # XLA wants constants
+
+        def call(tensors):
+            arguments = tensors | sizes
+            for name in self.optional_inputs():
+                arguments[name] = tf.nest.flatten(arguments.get(name, []))
+            function = getattr(LIBRARY, re.sub("(?<=.)(?=[A-Z])", "_", self.op).lower())
+            return tf.nest.flatten(function(**arguments, **self.attributes))
+
+        return call, tf.nest.map_structure(tf.constant, given)
+
+    def run(self, mode=lambda function: function):
+        function, tensors = self.prepared()
+        return mode(function)(tensors)
+
+
+def floats(**shapes):
+    rng = np.random.default_rng(0)
+    return {name: rng.random(shape, np.float32) for name, shape in shapes.items()}
+
+
+def sizes_of(**sizes):
+    return {name: np.array(size) for name, size in sizes.items()}
