@@ -1,0 +1,130 @@
+"""HDRnet: Gharbi et al., "Deep Bilateral Learning for Real-Time Image Enhancement" (2017)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from .. import _forms
+from .._autograph import as_written
+from .._bilateral import bilateral_slice_apply, hdrnet
+from .._bilateral.images import from_unit, image_of, to_unit
+from .._convert import TensorLike
+from ..layers._base import register
+from ..layers._settings import check_backend, refuse_keras_2
+from . import _hdrnet_parts
+from ._strips import in_strips
+from ._thumbnail import thumbnail_of
+
+# Each takes the guide's weights in the order of its layers.
+_APPLY: dict[str, Callable[..., tf.Tensor]] = {
+    "curves": hdrnet.apply_with_curves,
+    "pointwise": hdrnet.apply_with_pointwise,
+}
+
+
+def _rgb(name: str, value: TensorLike) -> tf.Tensor:
+    image = image_of(name, value)
+    if not image.shape.is_compatible_with([None, None, None, 3]):
+        raise ValueError(f"{name} has shape {image.shape}; it must be RGB, [B, H, W, 3]")
+    if 0 in image.shape[1:3]:
+        raise ValueError(f"{name} has shape {image.shape}; it must have at least one pixel")
+    image.set_shape([None, None, None, 3])
+    return image
+
+
+@register
+class HDRnet(keras.Model):
+    """Learns a photographic edit, and applies it at any size. It starts as the identity.
+
+    Call it on an RGB image [B, H, W, 3]: floats in [0, 1], uint8 or uint16. The result has the
+    image's type, except that with `training=True` integers come back as floats on the same scale,
+    which have a gradient. To train on a subset of the pixels, call it on `[thumbnail, image]`.
+
+    Args:
+        guide: "curves", a colour matrix and a curve for each channel, or "pointwise", a network
+            of 16 hidden units.
+    """
+
+    def __init__(self, guide: str = "curves", **kwargs: Any) -> None:
+        check_backend()
+        if guide not in list(_APPLY):
+            raise ValueError(f"guide is {guide!r}; use one of {', '.join(_APPLY)}")
+        super().__init__(**{"autocast": False, **kwargs})
+        self.guide = guide
+        self.coefficients = _hdrnet_parts.coefficients(self.dtype_policy)
+        self.guide_network = _hdrnet_parts.guide(guide, self.variable_dtype)
+        self.built = True
+
+    def thumbnail(self, image: TensorLike) -> tf.Tensor:
+        """The copy from which the grid is predicted: floats [B, 256, 256, 3], resized by area."""
+        return thumbnail_of(_rgb("image", image), tf.as_dtype(self.variable_dtype))
+
+    @as_written
+    def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        refuse_keras_2(self)
+        thumbnail, image = self._unpack(inputs)
+        grid = self.coefficients(to_unit(thumbnail, self.variable_dtype))
+        if training:
+            floats = self._apply_in_steps(grid, image)
+            if image.dtype.is_integer:
+                return floats * float(image.dtype.max)
+            return tf.cast(floats, image.dtype)
+        if _forms.is_native():
+            weights = [weight.value for weight in self.guide_network.weights]
+            return _APPLY[self.guide](grid, image, *weights)
+
+        return self._apply_in_strips(grid, image)
+
+    def export(
+        self,
+        filepath: Any,
+        format: str = "tf_saved_model",
+        verbose: bool | None = None,
+        input_signature: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """By default for floats of any size, where Keras would take the first size that it saw."""
+        any_image = [tf.TensorSpec([None, None, None, 3], self.variable_dtype, "image")]
+        super().export(filepath, format, verbose, input_signature or any_image, **kwargs)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return input_shape[1] if len(input_shape) == 2 else input_shape
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        return keras.Operation.compute_output_spec(self, *args, **kwargs)  # it keeps the dtype
+
+    def get_config(self) -> dict[str, Any]:
+        return {**keras.layers.Layer.get_config(self), "guide": self.guide}
+
+    def _unpack(self, inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        match inputs:
+            case [thumbnail, image] | {"thumbnail": thumbnail, "image": image}:
+                return _rgb("thumbnail", thumbnail), _rgb("image", image)
+        return self.thumbnail(inputs), _rgb("image", inputs)
+
+    def _apply_in_steps(self, grid: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+        floats = to_unit(image, grid.dtype)
+        return bilateral_slice_apply(grid, self.guide_network(floats), floats)
+
+    def _apply_in_strips(self, grid: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+        height, width = tf.shape(image)[1], tf.shape(image)[2]
+
+        def edit(strip: tf.Tensor, top: tf.Tensor) -> tf.Tensor:
+            grids = _grid_for_each_row(grid, top + tf.range(tf.shape(strip)[1]), height)
+            edited = self._apply_in_steps(grids, tf.reshape(strip, [-1, 1, width, 3]))
+            return tf.reshape(from_unit(edited, strip.dtype), tf.shape(strip))
+
+        return in_strips(edit, image)
+
+
+def _grid_for_each_row(grid: tf.Tensor, rows: tf.Tensor, height: tf.Tensor) -> tf.Tensor:
+    """[B·rows, 1, GW, D, 12]: the grid, interpolated at these rows of an image."""
+    nodes, *rest = grid.shape[1:]
+    y = (tf.cast(rows, grid.dtype) + 0.5) * (nodes / tf.cast(height, grid.dtype)) - 0.5
+    distances = tf.clip_by_value(y, 0, nodes - 1)[:, None] - tf.range(nodes, dtype=grid.dtype)
+    tents = tf.nn.relu(1 - tf.abs(distances))
+    blended = tents[None] @ tf.reshape(grid, [-1, nodes, math.prod(rest)])
+    return tf.reshape(blended, [-1, 1, *rest])
