@@ -1,26 +1,26 @@
 """The `tf-fastops` command. It stands outside `tf_fastops`, so it runs when that cannot load."""
 
 import argparse
-import importlib
 import os
 import sys
 from pathlib import Path
 
-from . import doctor
+from . import doctor, hdrnet
+from .importing import command_module
 
 
-def _demo(photo: Path | None, output: Path) -> None:
-    importlib.import_module("tf_fastops")  # first, as it says what to do about TensorFlow
-    try:
-        from . import demo
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            f"The demo needs {error.name}: install tf-fastops with its `demo` extra."
-        ) from None
-    demo.run(photo, output)
+def _demo(options: argparse.Namespace) -> None:
+    command_module("demo").run(options.photo, options.output)
 
 
-def _build() -> None:
+def _doctor(_: argparse.Namespace) -> None:
+    if problems := doctor.examine():
+        print(*(f"\nProblem: {problem}" for problem in problems), sep="\n", file=sys.stderr)
+        sys.exit(1)
+    print("\nNo problems found.")
+
+
+def _build(_: argparse.Namespace) -> None:
     # The loader looks here for every user, and an image often runs as another than built it.
     if not os.environ.get("TF_FASTOPS_CACHE") and os.access(sys.prefix, os.W_OK):
         os.environ["TF_FASTOPS_CACHE"] = os.path.join(sys.prefix, "share", "tf-fastops")
@@ -29,26 +29,31 @@ def _build() -> None:
     print(f"The binding for TensorFlow {fo.build_info()['tensorflow']} is {fo.library_path()}")
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="tf-fastops")
-    commands = parser.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="run all three op families on a photograph")
-    demo.add_argument("photo", nargs="?", type=Path, help="default: scikit-image's astronaut")
-    demo.add_argument("--output", type=Path, default=Path("demo.png"), help="default: demo.png")
-    commands.add_parser("doctor", help="describe the installation, and try each op on each device")
-    commands.add_parser("build", help="build the binding for this TensorFlow ahead of time")
+def run(parser: argparse.ArgumentParser, arguments: list[str] | None) -> None:
+    """Run the command that the arguments choose. What a user can put right gets no traceback."""
     options = parser.parse_args(arguments)
-
     try:
-        if options.command == "demo":
-            _demo(options.photo, options.output)
-        elif options.command == "build":
-            _build()
-        elif problems := doctor.examine():
-            parser.exit(1, "".join(f"\nProblem: {problem}\n" for problem in problems))
-        else:
-            print("\nNo problems found.")
+        options.run(options)
     except ImportError as error:
         parser.exit(1, f"{error}\n")
     except (ValueError, OSError) as error:
-        parser.exit(1, f"tf-fastops: {error}\n")
+        parser.exit(1, f"{parser.prog}: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(1, "\ninterrupted\n")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="tf-fastops")
+    add = parser.add_subparsers(dest="command", required=True).add_parser
+    demo = add("demo", help="run all three op families on a photograph")
+    demo.add_argument("photo", nargs="?", type=Path, help="default: scikit-image's astronaut")
+    demo.add_argument("--output", type=Path, default=Path("demo.png"), help="default: demo.png")
+    demo.set_defaults(run=_demo)
+    add("doctor", help="describe the installation, and try each op on each device").set_defaults(
+        run=_doctor
+    )
+    add("build", help="build the binding for this TensorFlow ahead of time").set_defaults(
+        run=_build
+    )
+    hdrnet.add_commands(add("hdrnet", help="learn a photographic edit, and apply it at any size"))
+    run(parser, arguments)

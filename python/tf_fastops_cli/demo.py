@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import tf_fastops as fo
 
-from .photos import LUMA, read_photo
+from . import photos
 
 STEPS = 200
 KEPT = 0.05
@@ -27,7 +27,9 @@ def psnr(image: tf.Tensor, wanted: np.ndarray) -> float:
 def fit_grid(photo: np.ndarray, target: np.ndarray) -> tf.Tensor:
     """Fit a 16×16×8 grid of colour matrices by Adam, starting from the identity."""
     grid = tf.Variable(tf.eye(3, 4, batch_shape=[1, 16, 16, 8]))
-    guide, image, wanted = (tf.constant(array[None]) for array in (photo @ LUMA, photo, target))
+    guide, image, wanted = (
+        tf.constant(array[None]) for array in (photo @ photos.LUMA, photo, target)
+    )
     optimizer = tf.keras.optimizers.Adam(0.01)
 
     @tf.function
@@ -78,7 +80,7 @@ def draw(panels: dict[str, np.ndarray], output: Path) -> None:
 
 
 def run(path: Path | None, output: Path) -> None:
-    photo = read_photo(path) if path else skimage.data.astronaut().astype(np.float32) / 255
+    photo = photos.to_unit(photos.read(path).pixels if path else skimage.data.astronaut())
     height, width, _ = photo.shape
     if min(height, width) < SMALLEST_SIDE:
         raise ValueError(f"{path} is {width}×{height}; each side must be at least {SMALLEST_SIDE}")

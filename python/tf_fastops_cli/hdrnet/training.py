@@ -1,36 +1,44 @@
 """Trains HDRnet, and scores it beside the best global colour matrix."""
 
+import argparse
 import math
-import tempfile
 from pathlib import Path
 
-import cv2
-import hdrnet_model
 import keras
 import numpy as np
-from hdrnet_model import THUMBNAIL
-from hdrnet_pairs import Pairs
+
+from tf_fastops.models import HDRnet
+
+from ..files import replacing
+from ..importing import command_module
+from ..progress import Progress
+from . import stored
+from .enhancing import enhanced
+from .pairs import Pairs, from_folder
 
 _CHECKPOINT_STEPS = 100
 
 
-def _pixels_of(photo: np.ndarray) -> np.ndarray:
+def _pixels_of(photo: np.ndarray, side: int) -> np.ndarray:
     """Given the grid, the model treats each pixel alone, so an unblurred subset trains it."""
-    return cv2.resize(photo, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_NEAREST_EXACT)
+    rows, columns = ((2 * np.arange(side) + 1) * size // (2 * side) for size in photo.shape[:2])
+    return photo[np.ix_(rows, columns)]
 
 
-def read_samples(pairs: Pairs) -> np.ndarray:
+def _read_samples(model: HDRnet, pairs: Pairs) -> np.ndarray:
     """[pairs, 3, 256, 256, 3]: the thumbnail, and the same pixels of before and of after."""
-    samples = np.empty((len(pairs), 3, THUMBNAIL, THUMBNAIL, 3), np.float16)
-    progress, problems = keras.utils.Progbar(len(pairs), unit_name="pair"), []
+    side = model.coefficients.input_shape[1]
+    samples = np.empty((len(pairs), 3, side, side, 3), np.float16)
+    progress, problems = Progress(len(pairs), "pair"), []
     for at, pair in enumerate(pairs.values()):
         try:
             before, after = pair()
         except (ValueError, OSError) as error:
             problems.append(str(error))
         else:
-            samples[at] = hdrnet_model.thumbnail_of(before), _pixels_of(before), _pixels_of(after)
-        progress.add(1)
+            thumbnail = model.thumbnail(before[None])[0]
+            samples[at] = thumbnail, _pixels_of(before, side), _pixels_of(after, side)
+        progress.advance()
     if problems:
         raise ValueError("\n".join(problems))
     return samples
@@ -43,42 +51,29 @@ def _batch(samples: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarr
     return np.stack([x[:, ::-1] if rng.integers(2) else x for x in turned], 1).astype(np.float32)
 
 
-def _save(model: keras.Model, path: Path) -> None:
-    """An interruption leaves the last checkpoint whole."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as beside:
-        draft = Path(beside, path.name)
-        model.save(draft)
-        draft.replace(path)
-
-
-def train(
-    model: keras.Model,
-    samples: np.ndarray,
-    path: Path,
-    *,
-    steps: int,
-    batch_size: int,
-    learning_rate: float,
-    seed: int,
-) -> None:
-    """Continue to `steps`. A batch depends only on its step, so resuming changes nothing."""
+def _train(model: keras.Model, samples: np.ndarray, options: argparse.Namespace) -> None:
+    """Continue to `--steps`. A batch depends only on its step, so resuming changes nothing."""
+    path, steps = options.model, options.steps
     first = int(model.optimizer.iterations.numpy())
     if first >= steps:
         print(f"{path} has had {first} steps; raise --steps to train it further")
         return
     print(f"{'Resuming' if first else 'Training'} {path} from step {first} to {steps}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    progress, recent = keras.utils.Progbar(steps - first, stateful_metrics=["psnr"]), []
+    progress, recent = Progress(steps - first, "step"), []
     for step in range(first, steps):
-        model.optimizer.learning_rate = learning_rate * (1 + math.cos(math.pi * step / steps)) / 2
-        thumbnail, before, after = _batch(samples, batch_size, np.random.default_rng([seed, step]))
+        decay = (1 + math.cos(math.pi * step / steps)) / 2
+        model.optimizer.learning_rate = options.learning_rate * decay
+        rng = np.random.default_rng([options.seed, step])
+        thumbnail, before, after = _batch(samples, options.batch_size, rng)
         model.reset_metrics()
         recent.append(float(model.train_on_batch([thumbnail, before], after)))
         if not math.isfinite(recent[-1]):
             raise ValueError(f"the loss is {recent[-1]} at step {step}; lower --learning-rate")
-        progress.add(1, [("psnr", _decibels(float(np.mean(recent[-50:]))))])
+        progress.advance(PSNR=_decibels(float(np.mean(recent[-50:]))))
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
-            _save(model, path)
+            with replacing(path) as draft:
+                model.save(draft)
 
 
 def _decibels(mean_square: float) -> float:
@@ -96,7 +91,7 @@ def best_matrix(samples: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(gram, moments)[0].astype(np.float32)
 
 
-def report(model: keras.Model, held_out: Pairs, matrices: list[np.ndarray]) -> None:
+def _report(model: HDRnet, held_out: Pairs, matrices: list[np.ndarray]) -> None:
     """Print PSNR at full size, beside the matrices of the training and of the held-out pairs."""
     width = max(map(len, [*held_out, "held-out PSNR, dB"]))
 
@@ -108,7 +103,33 @@ def report(model: keras.Model, held_out: Pairs, matrices: list[np.ndarray]) -> N
     for name, pair in held_out.items():
         before, after = pair()
         mapped = [np.clip(before @ matrix[:3] + matrix[3], 0, 1) for matrix in matrices]
-        results = [before, *mapped, hdrnet_model.enhance(model, before)]
+        results = [before, *mapped, enhanced(model, before)]
         scores.append([_decibels(float(np.mean((x - after) ** 2))) for x in results])
         row(name, [f"{score:.1f}" for score in scores[-1]])
     row("mean", [f"{score:.1f}" for score in np.mean(scores, 0)])
+
+
+def _open_or_start(path: Path, guide: str | None) -> keras.Model:
+    if path.suffix != ".keras":
+        raise ValueError(f"--model is {path}; it must end in .keras")
+    model = stored.load(path) if path.exists() else HDRnet(guide or "curves")
+    if guide and stored.as_hdrnet(model).guide != guide:
+        raise ValueError(f"{path} does not have the {guide} guide; choose another --model")
+    if not model.compiled:
+        model.compile(keras.optimizers.Adam(), "mse")
+    return model
+
+
+def run(options: argparse.Namespace) -> None:
+    keras.utils.set_random_seed(options.seed)
+    model = _open_or_start(options.model, options.guide)
+    if options.folder:
+        training, held_out = from_folder(options.folder)
+    else:
+        training, held_out = command_module("hdrnet.bundled_pairs").from_scikit_image()
+    print(f"Reading {len(training)} pairs to train on and {len(held_out)} to hold out")
+    # All of them now, so that a bad file shows before the training does.
+    samples = _read_samples(stored.as_hdrnet(model), training | held_out)
+    parts = samples[: len(training)], samples[len(training) :]
+    _train(model, parts[0], options)
+    _report(stored.as_hdrnet(model), held_out, [best_matrix(part) for part in parts])

@@ -1,0 +1,23 @@
+"""Writes a model that runs without this package."""
+
+import argparse
+
+import tensorflow as tf
+
+import tf_fastops as fo
+
+from . import stored
+
+_FORMATS = {".tflite": "litert"}
+
+
+def run(options: argparse.Namespace) -> None:
+    path, model = options.path, stored.as_hdrnet(stored.load(options.model))
+    if path.exists() and path.samefile(options.model):
+        raise ValueError(f"{path} is the model itself; choose another path")
+    inputs = tf.TensorSpec([None, None, None, 3], options.dtype, "image")
+    if options.thumbnail_input:
+        inputs = [tf.TensorSpec(model.coefficients.input_shape, options.dtype, "thumbnail"), inputs]
+    format = _FORMATS.get(path.suffix.lower(), "tf_saved_model")
+    fo.export(model, path, format, input_signature=[inputs])
+    print(f"Wrote {path} ({format})")

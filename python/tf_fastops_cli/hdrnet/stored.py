@@ -1,0 +1,35 @@
+"""Opens the models that `train` writes."""
+
+import zipfile
+from pathlib import Path
+
+import keras
+
+from tf_fastops.models import HDRnet
+
+# Release 0.1.0 stored a functional model of `[thumbnail, image]`, with the same weights.
+_GUIDES_BY_NAME = {"hdrnet_curves": "curves", "hdrnet_pointwise": "pointwise"}
+
+
+def load(path: Path) -> keras.Model:
+    """As it was stored, with its optimizer."""
+    if not path.is_file():
+        raise ValueError(f"{path} does not exist; `train` writes a model")
+    complaint = f"{path} is not a model that `train` wrote"
+    if not zipfile.is_zipfile(path):
+        raise ValueError(complaint)
+    try:
+        model = keras.saving.load_model(path)
+    except (KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{complaint}, or it is damaged") from error
+    if not isinstance(model, HDRnet) and model.name not in _GUIDES_BY_NAME:
+        raise ValueError(complaint)
+    return model
+
+
+def as_hdrnet(model: keras.Model) -> HDRnet:
+    if isinstance(model, HDRnet):
+        return model
+    hdrnet = HDRnet(_GUIDES_BY_NAME[model.name])
+    hdrnet.set_weights(model.get_weights())
+    return hdrnet
