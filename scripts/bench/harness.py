@@ -16,12 +16,13 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
+WORD_OUTPUTS = {"winning_edges", "count", "grouped_order", "grouped_keys"}  # as pairs of uint16
 INTEGER_POISON = 0x5A  # in every byte; not 0xFF, since -1 is a right arg
 
 
 @dataclass
 class Call:
-    """`inputs` starts with a tensor of type T. Size inputs go among the attributes."""
+    """`inputs` starts with a tensor of type T. Sizes and other types are attributes."""
 
     op: str
     inputs: Arrays
@@ -117,17 +118,17 @@ def _prepare(call: Call, steering: Steering) -> Arrays:
     for strategy in steering.strategies:
         library.force_strategy(strategy.encode())
     for name, value in (_defaults(op) | call.attributes).items():
-        if isinstance(value, str):
+                if isinstance(value, str):
             library.set_text(name.encode(), value.encode())
-        else:
+        elif not isinstance(value, np.dtype):
             library.set_integer(name.encode(), ctypes.c_int64(value))
     _set_tensors(call.inputs, False)
 
-    outputs = {}
+        outputs, types = {}, {"T": next(iter(call.inputs.values())).dtype} | call.attributes
+
     for line in _lines("list_outputs", op):
         name, kind, shape = line.split(" ", 2)
-        dtype = next(iter(call.inputs.values())).dtype if kind == "T" else np.dtype(kind)
-        outputs[name] = np.empty(json.loads(shape), dtype)
+                outputs[name] = np.empty(json.loads(shape), types.get(kind, kind))
     _set_tensors(outputs, True)
     return outputs
 
@@ -159,7 +160,7 @@ def run(call: Call, gpu: bool, repeats: int = 0, steering: Steering = UNSTEERED)
         array.reshape(-1).view(np.uint8).fill(0xFF if array.dtype in FLOATS else INTEGER_POISON)
     microseconds, scratch = ctypes.c_double(), _scratch_bytes(call, gpu)
     _checked("run", call.op.encode(), gpu, steering.threads, repeats, ctypes.byref(microseconds))
-    words = {n: a.view(np.uint32)[..., 0] for n, a in outputs.items() if a.dtype == np.uint16}
+    words = {n: a.view(np.uint32)[..., 0] for n, a in outputs.items() if n in WORD_OUTPUTS}
     return Outcome(outputs | words, microseconds.value, scratch, _choices())
 
 
