@@ -15,9 +15,12 @@ from strategies import generators, traced_modes
 NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)]
 TEXTS = {
     "base": ["", "+", "-", "+++-", "++++", "+-+"],
+        "format": ["int8", "int4", "mxfp4", "fp8", ""],
+    "negative_slope": ["0", "-3", "nan", "1e300", ""],
     "reduce": ["sum", "mean", "prod", "min", "max", "std", "logsumexp", ""],
     "role": ["index", "source", "", 'a "b"', "\\"],
     "scale": ["0", "nan", "-inf", "1e300", ""],
+    "score": ["dot", "additive", "gatv2", ""],
 }
 LENGTHS = [0, 0, 1, 1, 2, 3, 8, 12, 33, 257, 1025, 2**40]
 

@@ -20,8 +20,12 @@ BAD_ATTRIBUTES = {
     "base": ["++++", "+++", "1", '"', "+" * 1025**2, "+++-\0"],
     "block_size": [-1, 5, 16, 48, 2**32 + 8, -(2**63)],
     "derivative": [-1, 8, 2**32],
+        "format": ["", "fp8", 'int8"'],
+    "group_size": [-1, 5, 48, 2**32 + 8],
+    "negative_slope": ["", "nan", '1"'],
     "reduce": ["", "median", 'sum"', "sum\0"],
-    "scale": ["", "x", "1 ", '1"', "1e999"],
+    "scale": ["x", "1 ", '1"', "1e999"],
+    "score": ["", "gat", 'dot"'],
 }
 
 
