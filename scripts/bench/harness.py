@@ -118,17 +118,16 @@ def _prepare(call: Call, steering: Steering) -> Arrays:
     for strategy in steering.strategies:
         library.force_strategy(strategy.encode())
     for name, value in (_defaults(op) | call.attributes).items():
-                if isinstance(value, str):
+        if isinstance(value, str):
             library.set_text(name.encode(), value.encode())
         elif not isinstance(value, np.dtype):
             library.set_integer(name.encode(), ctypes.c_int64(value))
     _set_tensors(call.inputs, False)
 
-        outputs, types = {}, {"T": next(iter(call.inputs.values())).dtype} | call.attributes
-
+    outputs, types = {}, {"T": next(iter(call.inputs.values())).dtype} | call.attributes
     for line in _lines("list_outputs", op):
         name, kind, shape = line.split(" ", 2)
-                outputs[name] = np.empty(json.loads(shape), types.get(kind, kind))
+        outputs[name] = np.empty(json.loads(shape), types.get(kind, kind))
     _set_tensors(outputs, True)
     return outputs
 
