@@ -8,11 +8,11 @@ from typing import Any
 
 import keras
 import numpy as np
-import options
 import tensorflow as tf
 from citations import Graph, read_graph
 
 import tf_fastops as fo
+from tf_fastops_cli import options
 
 # From symbolic features, source and target, and the number of classes, to each node's logits.
 Network = Callable[[Any, fo.Segments, fo.Segments, int], Any]
