@@ -102,9 +102,24 @@ def test_an_op_left_in_the_graph_raises_and_writes_nothing(format, tmp_path):
 def test_what_litert_lacks_raises_and_keeps_the_old_file(tmp_path):
     (path := tmp_path / "model.tflite").write_text("old")
     model = keras.Sequential([keras.Input((6,)), fo.layers.Fastfood(8, dtype="mixed_bfloat16")])
-    with rejected("build it in float32"):
+    with rejected("Pad of bfloat16.*build it in float32"):
         fo.export(model, path, "litert")
     assert path.read_text() == "old"
+
+
+def test_an_op_that_litert_lacks_is_named(tmp_path):
+    shrink = keras.layers.Lambda(lambda x: tf.image.resize(x, (2, 2), "area"))
+    with rejected("^the model needs ResizeArea, which LiteRT lacks$"):
+        fo.export(keras.Sequential([keras.Input((6, 6, 1)), shrink]), tmp_path / "m", "litert")
+
+
+def test_any_other_failure_of_litert_is_passed_on(tmp_path):
+    def unstack(x):  # into a list whose elements have no known shape
+        return tf.map_fn(lambda row: tf.boolean_mask(row, row > 0), x)
+
+    model = keras.Sequential([keras.Input((6,)), keras.layers.Lambda(unstack, (None,))])
+    with rejected("^LiteRT's converter failed: .*TensorList"):
+        fo.export(model, tmp_path / "m", "litert")
 
 
 def test_exporting_again_keeps_other_files(tmp_path):
@@ -118,8 +133,8 @@ def test_exporting_again_keeps_other_files(tmp_path):
 
 def test_bad_arguments(trained, tmp_path):
     (tmp_path / "file").touch()
-    with rejected("format is 'onnx'"):
-        fo.export(trained, tmp_path, "onnx")
+    with rejected("format is 'coreml'"):
+        fo.export(trained, tmp_path, "coreml")
     with rejected("is a folder"):
         fo.export(trained, tmp_path, "litert")
     with rejected("is a file"):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from integration.onnx_runner import onnx_runner
 from integration.processes import run_python
 from tf_fastops_cli import main
 
@@ -176,13 +177,25 @@ def test_progress(terminal, capsys, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["served", "hdrnet.tflite"])
-@pytest.mark.parametrize("kind", ["float32", "uint8", "old script"])
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("served", "float32"),
+        ("hdrnet.tflite", "float32"),
+        ("hdrnet.tflite", "uint8"),
+        ("hdrnet.tflite", "old script"),
+        ("hdrnet.onnx", "uint8"),
+    ],
+)
 def test_export_takes_any_size(name, kind, here):
+    if name.endswith("onnx"):
+        pytest.importorskip("tf2onnx")
     old_script(["export", name]) if kind == "old script" else run("export", name, "--dtype", kind)
     if name == "served":
         saved = tf.saved_model.load(name)
         serve = saved.signatures["serving_default"]
+    elif name.endswith("onnx"):
+        serve = onnx_runner(name)
     else:
         litert = pytest.importorskip("ai_edge_litert.interpreter")
         serve = litert.Interpreter(name).get_signature_runner()

@@ -28,7 +28,7 @@ def add_commands(parser: argparse.ArgumentParser, thumbnail_input: bool = False)
     add("--guide", choices=["curves", "pointwise"], help="(default: curves)")
     add("--steps", type=options.count, default=1500, help="in all" + _DEFAULT)
     add("--batch-size", type=options.count, default=4, help=_DEFAULT)
-    add("--learning-rate", type=options.rate, default=1e-3, help="at first" + _DEFAULT)
+    add("--learning-rate", type=options.rate, default=1e-3, help="at its peak" + _DEFAULT)
     add("--seed", type=options.seed, default=0, help=_DEFAULT)
 
     add = command("enhance", "enhancing", "apply a model to photographs of any size").add_argument
@@ -37,7 +37,7 @@ def add_commands(parser: argparse.ArgumentParser, thumbnail_input: bool = False)
     add("--overwrite", action="store_true", help="replace earlier outputs")
 
     add = command("export", "exporting", "write a model that runs without tf-fastops").add_argument
-    add("path", type=Path, help="a .tflite file, or the folder for a SavedModel")
+    add("path", type=Path, help="a .tflite or .onnx file, or the folder for a SavedModel")
     add("--dtype", choices=["float32", "uint8"], default="float32", help="of the image" + _DEFAULT)
     add(
         "--thumbnail-input",

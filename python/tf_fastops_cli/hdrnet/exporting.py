@@ -8,7 +8,7 @@ import tf_fastops as fo
 
 from . import stored
 
-_FORMATS = {".tflite": "litert"}
+_FORMATS = {".tflite": "litert", ".onnx": "onnx"}
 
 
 def run(options: argparse.Namespace) -> None:
