@@ -159,7 +159,8 @@ def run(call: Call, gpu: bool, repeats: int = 0, steering: Steering = UNSTEERED)
         array.reshape(-1).view(np.uint8).fill(0xFF if array.dtype in FLOATS else INTEGER_POISON)
     microseconds, scratch = ctypes.c_double(), _scratch_bytes(call, gpu)
     _checked("run", call.op.encode(), gpu, steering.threads, repeats, ctypes.byref(microseconds))
-    words = {n: a.view(np.uint32)[..., 0] for n, a in outputs.items() if n in WORD_OUTPUTS}
+    paired = [name for name in WORD_OUTPUTS & set(outputs) if outputs[name].dtype == np.uint16]
+    words = {name: outputs[name].view(np.uint32)[..., 0] for name in paired}
     return Outcome(outputs | words, microseconds.value, scratch, _choices())
 
 
