@@ -101,6 +101,8 @@ def test_jacobian(call):
 
 @every_call
 def test_forward_accumulator(call, device):
+    if not call.smooth:
+        pytest.skip("it rounds")
     rng = np.random.default_rng(1)
     steps = [rng.normal(size=x.shape) for x in call.floats]
     tensors = call.tensors(tf.float64)

@@ -9,6 +9,7 @@ class Call(NamedTuple):
     function: Callable
     floats: list
     indices: tuple = ()
+    smooth: bool = True  # False if it rounds, so that no finite difference gives its gradient
 
     def tensors(self, dtype=tf.float32):
         return [tf.constant(x, dtype) for x in self.floats] + [tf.constant(i) for i in self.indices]
