@@ -1,4 +1,5 @@
 #include "bilateral/cpu/plan.h"
+#include "core/cpu/target.h"
 #include "core/strategy.h"
 
 namespace fastops::bilateral {
@@ -10,7 +11,8 @@ int64_t grids_in_use(const Sampling& p) { return min_of(p.grids, p.batch); }
 TableShape table_shape(const Sampling& p) {
   const int columns = p.apply ? p.columns : 1, padded_outputs = round_up(p.outputs, 4);
   const int64_t nodes = min_of(p.nodes_under(kRun), p.x.nodes + 1);
-  const int64_t elements = nodes * (p.z.nodes + 1) * columns * padded_outputs;
+  // With `rgb_lanes`, a node's gradient has two halves of 12.
+  const int64_t elements = nodes * (p.z.nodes + 1) * (p.rgb() ? 24 : columns * padded_outputs);
   const int64_t run_elements = (kRun + 4) * (1 + 2 * int64_t{p.inputs} + padded_outputs);
   return {columns, padded_outputs, elements, round_up(2 * elements + run_elements, 16)};
 }
@@ -28,12 +30,15 @@ int64_t worker_bytes(const Sampling& p) {
 
 CpuPlan plan_runs(const Sampling& p, int64_t tasks, bool whole_grids) {
   const bool table = table_fits(p) && whole_grids;
+  const bool lanes = p.rgb() && p.dtype != DType::f64 && cpu_target() != CpuTarget::sse2;
   const CpuAccess access = choose<CpuAccess>({
+      {CpuAccess::rgb_lanes, "bilateral.cpu.rgb_lanes", table && lanes,
+       p.width >= 12 * p.x.nodes && p.z.nodes <= 16},
       {CpuAccess::rgb_table, "bilateral.cpu.rgb_table", table && p.rgb(), p.repays_table()},
       {CpuAccess::table, "bilateral.cpu.table", table, p.repays_table()},
       {CpuAccess::corners, "bilateral.cpu.corners", true},
   });
-  const int run_pixels = part_size(kRun, 9);
+  const int run_pixels = part_size(kRun, 19);
   const int64_t runs_per_line = ceil_div(p.width, run_pixels);
   const TableShape shape = access == CpuAccess::corners ? TableShape{} : table_shape(p);
   return {access, shape, run_pixels, runs_per_line, runs_per_line * p.height, tasks};

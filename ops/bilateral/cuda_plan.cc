@@ -112,7 +112,8 @@ CudaPixelPlan plan_pixels_on_gpu(const Sampling& p, bool backward) {
   const CudaAccess access = choose<CudaAccess>({
       {CudaAccess::rgb_table, "bilateral.cuda.rgb_table", p.rgb() && fits(kShortestRun, rgb_bytes),
        p.repays_table()},
-      {CudaAccess::table, "bilateral.cuda.table", fits(kShortestRun, any_bytes), p.repays_table()},
+      {CudaAccess::table, "bilateral.cuda.table", p.has_guide && fits(kShortestRun, any_bytes),
+       p.repays_table()},
       {CudaAccess::corners, "bilateral.cuda.corners", true},
   });
   if (access == CudaAccess::corners) return {access};
@@ -145,7 +146,7 @@ CudaSumPlan plan_sums_on_gpu(const Splat& p) {
   const CudaSums sums = choose<CudaSums>({
       {CudaSums::rgb_tiles, "bilateral.cuda.rgb_tiles", tiles && p.rgb(), tiles_win},
       {CudaSums::quad_tiles, "bilateral.cuda.quad_tiles", tiles && whole_quads, tiles_win},
-      {CudaSums::tiles, "bilateral.cuda.tiles", tiles, tiles_win},
+      {CudaSums::tiles, "bilateral.cuda.tiles", tiles && p.has_guide, tiles_win},
       {CudaSums::sorted, "bilateral.cuda.sorted", true, all_fit},
       {CudaSums::sorted_sparse, "bilateral.cuda.sorted_sparse", true},
   });

@@ -2,19 +2,20 @@
 
 #include "bilateral/cpu/plan.h"
 #include "bilateral/cuda/plan.h"
+#include "bilateral/describe.h"
 
 namespace fastops::bilateral {
 namespace {
 
-// Positions within one image or one grid are 32-bit.
-constexpr int64_t kMaxSide = int64_t{1} << 30, kMaxGridElements = int64_t{1} << 28;
+// The input that gives the pixels.
+const char* leader(const Call& call) { return call.has("guide") ? "guide" : "image"; }
 
 // Checks that `name` is [B, H, W, channels], and learns from it what `pixels` does not know.
 void join_pixels(const Call& call, const char* name, int64_t channels, Shape& pixels) {
   const Shape& shape = call.shape(name);
   const Shape wanted{pixels[0], pixels[1], pixels[2], channels};
-  require(shape.matches(wanted), name, " has shape ", shape, "; to match the guide ",
-          call.shape("guide"), " and the grid it must be ", wanted);
+  require(shape.matches(wanted), name, " has shape ", shape, "; to match the ", leader(call), " ",
+          call.shape(leader(call)), " and the grid it must be ", wanted);
   for (int axis = 0; axis < 3; ++axis) pixels.dims[axis] = either(pixels[axis], shape[axis]);
 }
 
@@ -23,9 +24,7 @@ Shape check_positions(const Call& call) {
   const Shape& guide = call.shape("guide");
   require(guide.may_have_rank(3) || guide.matches({kUnknown, kUnknown, kUnknown, 1}),
           "guide has shape ", guide, "; it must be [B, H, W] or [B, H, W, 1]");
-  require(guide[1] <= kMaxSide && guide[2] <= kMaxSide, "guide has shape ", guide,
-          "; H and W must be at most ", kMaxSide);
-  Shape pixels{guide[0], guide[1], guide[2]};
+  Shape pixels = pixels_of(call, "guide");
   if (call.has("coords")) join_pixels(call, "coords", 2, pixels);
   const int64_t derivative = call.integer("derivative");
   require(in_range(derivative, call.has("coords") ? 8 : 2), "derivative is ", derivative,
@@ -33,15 +32,8 @@ Shape check_positions(const Call& call) {
   return pixels;
 }
 
-void check_grid_size(const Shape& grid, const char* name) {
-  require(grid[1] != 0 && grid[2] != 0 && grid[3] != 0, name, " has shape ", grid,
-          "; GH, GW and D must each be at least 1");
-  require(
-      grid.elements(1, 4) <= kMaxGridElements && grid.elements(1, grid.rank()) <= kMaxGridElements,
-      name, " has shape ", grid, "; one grid may have at most ", kMaxGridElements, " elements");
-}
-
-void check_grid(const Call& call, Shape& pixels) {
+// With `may_share`, one grid may serve the whole batch.
+void check_grid(const Call& call, Shape& pixels, bool may_share = false) {
   const Shape& grid = call.shape("grid");
   require(grid.may_have_rank(5) || grid.may_have_rank(6), "grid has shape ", grid,
           "; it must be [B, GH, GW, D, C] or [B, GH, GW, D, Cout, Cin + has_offset]");
@@ -49,11 +41,12 @@ void check_grid(const Call& call, Shape& pixels) {
   if (call.has("grid_index")) {
     const Shape& index = call.shape("grid_index");
     require(index.matches({pixels[0]}) || index.matches({pixels[0], 1}), "grid_index has shape ",
-            index, "; it must be [B] or [B, 1], and the guide has shape ", call.shape("guide"));
+            index, "; it must be [B] or [B, 1], and the ", leader(call), " has shape ",
+            call.shape(leader(call)));
     pixels.dims[0] = either(pixels[0], index[0]);
-  } else {
-    require(compatible(grid[0], pixels[0]), "grid has batch size ", grid[0], " but guide has ",
-            pixels[0], "; make them equal, or pass grid_index");
+  } else if (!may_share || !compatible(grid[0], 1)) {
+    require(compatible(grid[0], pixels[0]), "grid has batch size ", grid[0], " but ", leader(call),
+            " has ", pixels[0], "; make them equal, or pass grid_index");
     pixels.dims[0] = either(pixels[0], grid[0]);
   }
 }
@@ -90,11 +83,15 @@ Shapes infer_slice(const Call& call) {
   return {{"output", output}};
 }
 
+void check_backprop(const Call& call, const Shape& output) {
+  require(call.shape("backprop").matches(output), "backprop has shape ", call.shape("backprop"),
+          "; it must have the shape of the output, ", output);
+}
+
 template <bool kApply>
 Shapes infer_slice_grad(const Call& call) {
   const Shape output = infer_slice<kApply>(call).at("output");
-  require(call.shape("backprop").matches(output), "backprop has shape ", call.shape("backprop"),
-          "; it must have the shape of the output, ", output);
+  check_backprop(call, output);
   Shapes shapes{{"grid_grad", call.shape("grid")}, {"guide_grad", call.shape("guide")}};
   if (kApply) shapes["input_grad"] = call.shape("input");
   if (call.has("coords")) shapes["coords_grad"] = call.shape("coords");
@@ -110,34 +107,55 @@ Shapes infer_splat(const Call& call) {
   return {{"grid", grid}};
 }
 
-int64_t scratch_bytes(const Slice& p, Device device) {
-  return device == Device::cpu ? bytes_of<CpuBuffers>(p, plan_on_cpu(p)) : 0;
+Shapes infer_apply_grid(const Call& call) {
+  const Shape& grid = call.shape("grid");
+  Shape output = check_rgb_image(call);
+  if (call.has("coords")) join_pixels(call, "coords", 2, output);
+  require(grid.matches({kUnknown, kUnknown, kUnknown, kUnknown, 12}) ||
+              grid.matches({kUnknown, kUnknown, kUnknown, kUnknown, 3, 4}),
+          "grid has shape ", grid, "; it must be [B, GH, GW, D, 12] or [B, GH, GW, D, 3, 4]");
+  check_grid(call, output, true);
+  output.dims.push_back(3);
+  return {{"output", output}};
 }
 
-int64_t scratch_bytes(const Splat& p, Device device) {
-  if (device == Device::cpu) return bytes_of<CpuSumBuffers>(p, plan_on_cpu(p));
-  const CudaSumPlan plan = plan_sums_on_gpu(p);
-  return plan.sorts() ? bytes_of<SortBuffers>(p, plan.pieces)
-                      : bytes_of<TileBuffers>(p, plan.tiling);
+Shapes infer_apply_grid_grad(const Call& call) {
+  const Shape output = infer_apply_grid(call).at("output");
+  check_backprop(call, output);
+  Shapes shapes{{"grid_grad", call.shape("grid")}, {"image_grad", output}};
+  if (call.has("coords")) shapes["coords_grad"] = call.shape("coords");
+  return shapes;
 }
 
-// The start of a description, for an op whose struct `kBuild(call, kArguments...)` gives.
-template <auto kBuild, auto... kArguments>
-OpDescription with_entries(Shapes (*infer)(const Call&)) {
-  return {.attributes = {"align_corners: bool = false", "derivative: int = 0"},
-          .infer = infer,
-          .scratch_bytes =
-              [](const Call& call, Device device) {
-                return scratch_bytes(kBuild(call, kArguments...), device);
-              },
-          .cpu =
-              [](const Call& call, const Threads& threads) {
-                run_on_cpu(kBuild(call, kArguments...), call.scratch, threads);
-              },
-          .cuda = FASTOPS_CUDA_ENTRY(([](const Call& call, Stream stream) {
-            run_on_cuda(kBuild(call, kArguments...), call.scratch, stream);
-          }))};
+Shapes infer_hdrnet(const Call& call) {
+  const auto check = [&](const char* name, const Shape& wanted) {
+    require(call.shape(name).matches(wanted), name, " has shape ", call.shape(name),
+            "; it must be ", wanted);
+  };
+  const int64_t units = call.shape("kernel")[1];
+  check("kernel", {3, units}), check("bias", {units});
+  check("output_kernel", {units, 1}), check("output_bias", {1});
+  require(units <= kMaxGuideUnits, "kernel has ", units, " units; the most is ", kMaxGuideUnits);
+  if (call.has("knots")) {
+    const Shape& knots = call.shape("knots");
+    check("knots", {units, kUnknown});
+    require(knots[1] != 0 && max_of(knots[1], knots.elements()) <= kMaxGuideKnots,
+            "knots has shape ", knots, "; each unit needs one, and all may have ", kMaxGuideKnots);
+  }
+  return infer_apply_grid(call);
 }
+
+// Lets the op read a bank of grids, and pixels anywhere.
+void add_coords_and_bank(OpDescription& op, const char* coords_type) {
+  op.inputs.push_back({"coords", coords_type, Argument::optional});
+  op.inputs.push_back({"grid_index", "Tindex", Argument::optional});
+  op.attributes.push_back("Tindex: {int32, int64} = DT_INT64");
+  op.waits = [](const Call& call) { return call.has("grid_index") && call.flag("validate"); };
+  op.attributes.push_back("validate: bool = true");
+}
+
+constexpr char kAlignCorners[] = "align_corners: bool = false";
+constexpr char kDerivative[] = "derivative: int = 0";
 
 // With `hdrnet` it has HDRnet's name and fixed inputs, so that graphs saved with its ops load.
 template <bool kApply>
@@ -147,7 +165,7 @@ OpDescription describe_slice(bool gradient, bool hdrnet) {
   op.name = concat(hdrnet ? "" : "Fastops", "BilateralSlice", kApply ? "Apply" : "",
                    gradient ? "Grad" : "");
   op.inputs = {{"grid", "T"}, {"guide", "T"}};
-  op.attributes.push_back(concat(kFloatTypes, hdrnet ? " = DT_FLOAT" : ""));
+  op.attributes = {kAlignCorners, kDerivative, concat(kFloatTypes, hdrnet ? " = DT_FLOAT" : "")};
   if (kApply) {
     op.inputs.push_back({"input", "T"});
     op.attributes.push_back("has_offset: bool = true");
@@ -159,11 +177,7 @@ OpDescription describe_slice(bool gradient, bool hdrnet) {
     op.outputs = {{"output", "T"}};
   }
   if (hdrnet) return op;
-  op.inputs.push_back({"coords", "T", Argument::optional});
-  op.inputs.push_back({"grid_index", "Tindex", Argument::optional});
-  op.attributes.push_back("Tindex: {int32, int64} = DT_INT64");
-  op.waits = [](const Call& call) { return call.has("grid_index") && call.flag("validate"); };
-  op.attributes.push_back("validate: bool = true");
+  add_coords_and_bank(op, "T");
   if (gradient) op.outputs.push_back({"coords_grad", "T", Argument::optional, "coords"});
   return op;
 }
@@ -178,14 +192,61 @@ OpDescription describe_splat() {
                {"grid_depth", "Tsize", Argument::size},
                {"coords", "T", Argument::optional}};
   op.outputs = {{"grid", "T"}};
-  op.attributes.insert(op.attributes.end(), {kFloatTypes, kSizeTypes});
+  op.attributes = {kAlignCorners, kDerivative, kFloatTypes, kSizeTypes};
+  return op;
+}
+
+OpDescription describe_apply_grid() {
+  OpDescription op = with_entries<apply_grid_of>(infer_apply_grid);
+  op.name = "FastopsApplyGrid";
+  op.inputs = {{"image", "T"}, {"grid", "Tunit"}};
+  op.outputs = {{"output", "T"}};
+  op.attributes = {kAlignCorners, kImageTypes, kUnitTypes};
+  add_coords_and_bank(op, "Tunit");
+  return op;
+}
+
+OpDescription describe_apply_grid_grad() {
+  OpDescription op = with_entries<apply_grid_grad_of>(infer_apply_grid_grad);
+  op.name = "FastopsApplyGridGrad";
+  op.inputs = {{"image", "T"}, {"grid", "T"}, {"backprop", "T"}};
+  op.outputs = {
+      {"image_grad", "T"}, {"grid_grad", "T"}, {"coords_grad", "T", Argument::optional, "coords"}};
+  op.attributes = {kAlignCorners, "T: {float, double}"};
+  add_coords_and_bank(op, "T");
+  return op;
+}
+
+// With `knots` the guide is one of curves, and without them pointwise.
+OpDescription describe_hdrnet() {
+  OpDescription op = with_entries<hdrnet_of>(infer_hdrnet);
+  op.name = "FastopsApplyHdrnet";
+  op.inputs = {{"image", "T"}};
+  for (const char* name : {"grid", "kernel", "bias", "output_kernel", "output_bias"}) {
+    op.inputs.push_back({name, "Tunit"});
+  }
+  op.inputs.push_back({"knots", "Tunit", Argument::optional});
+  op.outputs = {{"output", "T"}};
+  op.attributes = {kAlignCorners, kImageTypes, kUnitTypes};
   return op;
 }
 
 }  // namespace
 
+int64_t scratch_bytes(const Slice& p, Device device) {
+  return device == Device::cpu ? bytes_of<CpuBuffers>(p, plan_on_cpu(p)) : 0;
+}
+
+int64_t scratch_bytes(const Splat& p, Device device) {
+  if (device == Device::cpu) return bytes_of<CpuSumBuffers>(p, plan_on_cpu(p));
+  const CudaSumPlan plan = plan_sums_on_gpu(p);
+  return plan.sorts() ? bytes_of<SortBuffers>(p, plan.pieces)
+                      : bytes_of<TileBuffers>(p, plan.tiling);
+}
+
 std::vector<OpDescription> ops() {
-  std::vector<OpDescription> list{describe_splat()};
+  std::vector<OpDescription> list{describe_splat(), describe_apply_grid(),
+                                  describe_apply_grid_grad(), describe_hdrnet()};
   for (bool hdrnet : {false, true}) {
     for (const auto describe : {describe_slice<false>, describe_slice<true>}) {
       for (bool gradient : {false, true}) list.push_back(describe(gradient, hdrnet));

@@ -1,4 +1,4 @@
-// Bilateral slice, slice-apply and splat.
+// Bilateral slice, slice-apply and splat, and slice-apply with a guide that it computes.
 #pragma once
 
 #include "bilateral/problem.h"
@@ -8,10 +8,15 @@ namespace fastops::bilateral {
 
 std::vector<OpDescription> ops();
 
+int64_t scratch_bytes(const Slice& p, Device device);
+int64_t scratch_bytes(const Splat& p, Device device);
+
 FASTOPS_RUN_ON_CPU(Slice)
+FASTOPS_RUN_ON_CPU(ApplyGrid)
 FASTOPS_RUN_ON_CPU(SliceGrad)
 FASTOPS_RUN_ON_CPU(Splat)
 void run_on_cuda(const Slice& p, void* scratch, Stream stream);
+void run_on_cuda(const ApplyGrid& p, void* scratch, Stream stream);
 void run_on_cuda(const SliceGrad& p, void* scratch, Stream stream);
 void run_on_cuda(const Splat& p, void* scratch, Stream stream);
 

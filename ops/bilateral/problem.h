@@ -1,6 +1,7 @@
 // Checked calls of the bilateral ops, as plain data that a kernel can take by value.
 #pragma once
 
+#include "bilateral/guide.h"
 #include "core/divisor.h"
 #include "core/indices.h"
 
@@ -35,8 +36,9 @@ struct Sampling {
   const bool align_corners;
   const int derivative;
 
-  // Without coords, pixels lie on a lattice. Without a bank, item i reads grid i.
-  const bool has_coords, has_bank, validate;
+  // Without coords, pixels lie on a lattice. Without a bank, item i reads grid i. A grid that
+  // the batch shares is a bank with no index. Without a guide, kernels compute one from the input.
+  const bool has_coords, has_bank, has_guide, validate;
   const void *const guide, *const coords;
   const Indices grid_index;
 
@@ -58,7 +60,7 @@ struct Sampling {
   // The grid that an item reads, or -1 if its index is outside the bank.
   FASTOPS_INLINE int64_t grid_of(int64_t item) const {
     if (!has_bank) return item;
-    const int64_t index = grid_index[item];
+    const int64_t index = grid_index ? grid_index[item] : 0;
     return in_range(index, grids) ? index : -1;
   }
   RangeRule bank_rule() const { return {"grid_index", grids, "grids", false}; }
@@ -78,13 +80,20 @@ struct Slice : Sampling {
   void* const output;
 };
 
+// Slice-apply of an RGB image of any type. `dtype` is that of the grid, in which it is computed.
+struct ApplyGrid : Slice {
+  const DType image_dtype;
+  const Guide colour_guide;
+};
+
 // Splat is the gradient of a slice in its grid, so its values are `backprop` here.
 struct Splat : Sampling {
   const void* const backprop;
   void* const grid_grad;
 };
 
-// Every gradient of a slice: a splat for the grid's, and the others pixel by pixel.
+// Every gradient of a slice: a splat for the grid's, and the others pixel by pixel. Without
+// a guide it is that of ApplyGrid by luma, and the guide's gradient goes into the input's.
 struct SliceGrad : Splat {
   const void* const grid;
   void *const guide_grad, *const input_grad, *const coords_grad;
@@ -94,5 +103,8 @@ struct SliceGrad : Splat {
 Slice slice_of(const Call& call, bool apply);
 SliceGrad slice_grad_of(const Call& call, bool apply);
 Splat splat_of(const Call& call);
+ApplyGrid apply_grid_of(const Call& call);
+ApplyGrid hdrnet_of(const Call& call);
+SliceGrad apply_grid_grad_of(const Call& call);
 
 }  // namespace fastops::bilateral

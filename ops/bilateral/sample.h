@@ -107,6 +107,18 @@ FASTOPS_INLINE A dot(const Quad<A>& a, const Quad<A>& b) {
   return a[3] * b[3] + a[2] * b[2] + a[1] * b[1] + a[0] * b[0];
 }
 
+// A CPU's compiler needs the vector type to keep a quad in one register.
+template <class A>
+FASTOPS_INLINE void add_scaled(Quad<A>& sums, A weight, const Quad<A>& values) {
+#ifdef __CUDACC__
+  const Quad<A> a = sums, b = values;
+  sums = {a[0] + weight * b[0], a[1] + weight * b[1], a[2] + weight * b[2], a[3] + weight * b[3]};
+#else
+  using Vector [[gnu::vector_size(sizeof(Quad<A>)), gnu::aligned(kAlignment), gnu::may_alias]] = A;
+  reinterpret_cast<Vector&>(sums) += weight * reinterpret_cast<const Vector&>(values);
+#endif
+}
+
 // One quad of a sliced matrix, and its steps between neighbouring nodes along each axis.
 template <class A>
 struct Sample {
@@ -121,18 +133,22 @@ struct Located {
   int64_t grid;  // -1 for none
   Tent<A> x, y, z;
 
-  FASTOPS_INLINE Located(const Sampling& p, int64_t pixel) : p(p) {
+  FASTOPS_INLINE Located(const Sampling& p, int64_t pixel)
+      : Located(p, pixel,
+                p.has_guide ? widen(static_cast<const T*>(p.guide)[pixel])
+                            : luma(static_cast<const T*>(p.input) + 3 * pixel)) {}
+
+  FASTOPS_INLINE Located(const Sampling& p, int64_t pixel, A guide) : p(p) {
     const int64_t line = p.by_width.quotient(pixel), item = p.by_height.quotient(line);
     const T* coords = static_cast<const T*>(p.coords);
     const A across =
         p.has_coords ? finite(widen(coords[2 * pixel])) : A(int(pixel - line * p.width));
     const A down =
         p.has_coords ? finite(widen(coords[2 * pixel + 1])) : A(int(line - item * p.height));
-    const A guide = finite(widen(static_cast<const T*>(p.guide)[pixel]));
     grid = p.grid_of(item);
     x = differentiated(tent(p.x, across), p.derivative & kAlongX);
     y = differentiated(tent(p.y, down), p.derivative & kAlongY);
-    z = differentiated(tent(p.z, guide), p.derivative & kAlongZ);
+    z = differentiated(tent(p.z, finite(guide)), p.derivative & kAlongZ);
   }
 
   // A corner's bits 2, 1 and 0 choose the upper node in y, x and z.
@@ -207,7 +223,7 @@ template <class T, class Sampler>
 FASTOPS_INLINE void write_pixel_grads(const SliceGrad& p, const Sampler& sampler, const T* input,
                                       const T* backprop, int64_t pixel) {
   using A = Computed<T>;
-  constexpr bool kMayHaveCoords = std::is_same_v<Sampler, CornerSampler<T>>;
+  constexpr bool kFromCorners = std::is_same_v<Sampler, CornerSampler<T>>;
   A along_z = 0, along_x = 0, along_y = 0;
   for (int part = 0; part < p.row_quads; ++part) {
     Quad<A> input_grad{};
@@ -215,20 +231,34 @@ FASTOPS_INLINE void write_pixel_grads(const SliceGrad& p, const Sampler& sampler
       const Sample<A> s = sampler.sample(row, part);
       const Quad<A> grad = matrix_grad(p, input, backprop, row, part);
       along_z += dot(s.along_z, grad);
-      if constexpr (kMayHaveCoords)
-        along_x += dot(s.along_x, grad), along_y += dot(s.along_y, grad);
+      if constexpr (kFromCorners) along_x += dot(s.along_x, grad), along_y += dot(s.along_y, grad);
       FASTOPS_UNROLL
       for (int i = 0; i < 4; ++i) input_grad[i] += s.value[i] * widen(backprop[row]);
     }
     if (p.inputs == 0) continue;
+    if (kFromCorners && !p.has_guide) {  // RGB is one part, so the sum along z is complete
+      FASTOPS_UNROLL
+      for (int i = 0; i < 3; ++i) input_grad[i] += along_z * sampler.z.slope * A(luma_weight(i));
+    }
     write_quad(static_cast<T*>(p.input_grad) + pixel * p.inputs + 4 * part, input_grad,
                p.inputs - 4 * part, false);
   }
-  static_cast<T*>(p.guide_grad)[pixel] = convert<T>(along_z * sampler.z.slope);
-  if constexpr (kMayHaveCoords) {
+  if (p.has_guide) static_cast<T*>(p.guide_grad)[pixel] = convert<T>(along_z * sampler.z.slope);
+  if constexpr (kFromCorners) {
     if (!p.has_coords) return;
     static_cast<T*>(p.coords_grad)[2 * pixel] = convert<T>(along_x * sampler.x.slope);
     static_cast<T*>(p.coords_grad)[2 * pixel + 1] = convert<T>(along_y * sampler.y.slope);
+  }
+}
+
+// One pixel of an ApplyGrid, from all eight corners.
+template <class A>
+FASTOPS_INLINE void apply_corners(const ApplyGrid& p, int64_t pixel, A guide, const A* colour,
+                                  A* result) {
+  const CornerSampler<A> sampler({p, pixel, guide}, p.grid);
+  FASTOPS_UNROLL
+  for (int row = 0; row < 3; ++row) {
+    result[row] = sampler.product(row, 0, {colour[0], colour[1], colour[2], 1});
   }
 }
 

@@ -72,7 +72,11 @@ def test_every_strategy_in_every_dtype(on_gpu, dtype):
     choices = check_plans(Scene((2, 19, 37), (3, 3, 9)).draw(dtype), on_gpu)
     plain = Scene((3, 21, 23), (4, 2, 3), None, 4).draw(dtype)
     choices |= check_plans(plain, on_gpu, with_splat=True, align_corners=False)
-    assert_every_strategy_ran(choices)
+    # `rgb_lanes` takes only float32 arithmetic, on a CPU with AVX2.
+    lanes = {"bilateral.cpu.rgb_lanes"}
+    assert_every_strategy_ran(
+        [c._replace(options=c.options - (lanes - c.possible)) for c in choices]
+    )
 
 
 @pytest.mark.parametrize("variant", ["centres", "corners", "coords", "bank"])

@@ -1,5 +1,5 @@
 // All gradients in one pass, and splat.
-#include "bilateral/cpu/run.h"
+#include "bilateral/cpu/lanes.h"
 #include "bilateral/ops.h"
 #include "core/cpu/check.h"
 
@@ -16,19 +16,38 @@ struct Band {
   int first_node, nodes;
 };
 
-// `sums` is a whole grid.
+// Locates a run's pixels, and returns their input.
+template <class T>
+HWY_NOINLINE const Computed<T>* begin_run(const Sampling& p, Run<T>& run, const Span& span) {
+  const Computed<T>* input = run.read(p.input, span, p.inputs, run.input_buffer);
+  if (!p.has_guide) compute_guide(Guide{}, input, span.count, run.guide_buffer);
+  run.locate(span, p.has_guide ? run.read(p.guide, span, 1, run.guide_buffer) : run.guide_buffer);
+  return input;
+}
+
+// `sums` is a whole grid, here and in `backward_from_table`.
+template <class T>
+void backward_in_lanes(const SliceGrad& p, Run<T>& run, const Span& span, int64_t grid,
+                       double* sums) {
+  const float* input = begin_run(p, run, span);
+  const float* backprop = run.read(p.backprop, span, 3, run.output_buffer);
+  float* input_grad = staging({p.input_grad, p.dtype}, 3 * span.first_pixel, run.input_grad_buffer);
+  Lanes<T>(run, span.count, grid_in<T>(p, grid)).backward(input, backprop, input_grad, sums);
+  if (p.has_guide) run.write(p.guide_grad, span, 1, run.guide_buffer);
+  run.write(p.input_grad, span, 3, input_grad);
+}
+
 template <class T, class Op, class Matrix>
 void backward_from_table(const Op& p, Run<T>& run, const Matrix m, const Span& span, int64_t grid,
                          double* sums) {
   using A = Computed<T>;
   const typename Cell<A>::D d;
-  run.locate(span);
+  const A* input = begin_run(p, run, span);
   if constexpr (kHasPixelGrads<Op>) run.blend(m, grid_in<T>(p, grid));
   const A* table = run.table;
   A *table_grad = run.table_grad, *guide_grad = run.guide_buffer;
   A* input_grad = run.input_grad_buffer;
   std::fill_n(table_grad, run.nodes * run.x_stride, A(0));
-  const A* input = run.read(p.input, span, m.inputs, run.input_buffer);
   // Vectors read past a pixel's last channel, which only the buffer has room for.
   const A* backprop = run.output_buffer;
   convert_run(pixel_in<T>(p.backprop, span.first_pixel, m.outputs), run.output_buffer,
@@ -54,11 +73,12 @@ void backward_from_table(const Op& p, Run<T>& run, const Matrix m, const Span& s
       if (column < m.inputs) input_grad[column] = hn::ReduceSum(d, to_input);
     }
     if (kHasPixelGrads<Op>) guide_grad[i] = hn::ReduceSum(d, to_guide) * run.slope_z[i];
+    for (int c = 0; !p.has_guide && c < 3; ++c) input_grad[c] += guide_grad[i] * A(luma_weight(c));
     input += m.inputs, input_grad += m.inputs, backprop += m.outputs;
   }
 
   if constexpr (kHasPixelGrads<Op>) {
-    run.write(p.guide_grad, span, 1, guide_grad);
+    if (p.has_guide) run.write(p.guide_grad, span, 1, guide_grad);
     run.write(p.input_grad, span, m.inputs, run.input_grad_buffer);
   }
   double *lower = sums + run.grid_row(run.y.low), *upper = sums + run.grid_row(run.y.high);
@@ -167,6 +187,10 @@ struct Backward {
       const Span span = span_at(start, i);
       if (plan.access == CpuAccess::corners) {
         backward_from_corners<T>(p, span, band);
+      } else if (plan.access == CpuAccess::rgb_lanes) {
+        if constexpr (kHasPixelGrads<Op> && kHasLanes<Computed<T>>) {
+          backward_in_lanes(p, run, span, grid, band.sums);
+        }
       } else if constexpr (kHasPixelGrads<Op>) {
         visit_matrix(p, plan, [&](auto m) HWY_ATTR {
           backward_from_table(p, run, m, span, grid, band.sums);

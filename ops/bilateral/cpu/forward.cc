@@ -1,5 +1,5 @@
-// Slice and slice-apply. A task takes consecutive runs; a vector holds a pixel's output channels.
-#include "bilateral/cpu/run.h"
+// Slice and slice-apply. A task takes consecutive runs.
+#include "bilateral/cpu/lanes.h"
 #include "bilateral/ops.h"
 #include "core/cpu/check.h"
 
@@ -7,16 +7,14 @@ HWY_BEFORE_NAMESPACE();
 namespace fastops::bilateral::FASTOPS_TARGET {
 namespace {
 
-template <class T, class Matrix>
-void slice_from_table(const Slice& p, Run<T>& run, const Matrix m, const Span& span, int64_t grid) {
-  using A = Computed<T>;
+// A vector holds a pixel's output channels.
+template <class T, class Matrix, class A>
+void slice_from_table(Run<T>& run, const Matrix m, int count, const T* grid, const A* input) {
   const typename Cell<A>::D d;
-  run.locate(span);
-  run.blend(m, grid_in<T>(p, grid));
-  const A* input = run.read(p.input, span, m.inputs, run.input_buffer);
+  run.blend(m, grid);
   const A* table = run.table;
   A* output = run.output_buffer;
-  for (int i = 0; i < span.count; ++i, input += m.inputs, output += m.outputs) {
+  for (int i = 0; i < count; ++i, input += m.inputs, output += m.outputs) {
     const Cell<A> cell(run, i);
     const A* node = table + run.offset[i];
     for (int first = 0; first < m.outputs; first += cell.kLanes) {
@@ -28,7 +26,23 @@ void slice_from_table(const Slice& p, Run<T>& run, const Matrix m, const Span& s
       hn::StoreU(sum, d, output + first);  // the next pixel overwrites the padding
     }
   }
-  run.write(p.output, span, m.outputs, run.output_buffer);
+}
+
+// Returns the run's output, which is in `direct` or else in the run's buffer.
+template <class T, class A>
+HWY_NOINLINE const A* slice_run(const Slice& p, const CpuPlan& plan, Run<T>& run, const Span& span,
+                                const A* guide, const A* input, [[maybe_unused]] A* direct) {
+  const T* grid = grid_in<T>(p, p.grid_of(span.item));
+  run.locate(span, guide);
+  if constexpr (kHasLanes<A>) {
+    if (plan.access == CpuAccess::rgb_lanes) {
+      Lanes<T>(run, span.count, grid).slice(input, direct);
+      return direct;
+    }
+  }
+  visit_matrix(p, plan,
+               [&](auto m) HWY_ATTR { slice_from_table(run, m, span.count, grid, input); });
+  return run.output_buffer;
 }
 
 template <class T>
@@ -41,32 +55,64 @@ void slice_from_corners(const Slice& p, const Span& span) {
   }
 }
 
+bool has_table(const Slice& p, const CpuPlan& plan, const Span& span) {
+  return plan.access != CpuAccess::corners && p.grid_of(span.item) >= 0;
+}
+
 template <class T>
-void slice(const Slice& p, const CpuPlan& plan, const CpuBuffers& buffers, const Threads& threads) {
-  const int64_t runs = p.batch * plan.runs_per_item;
-  parallel_for(threads, plan.tasks, [&](int64_t task, int worker) HWY_ATTR {
-    Run<T> run(p, plan, buffers, worker);
-    for (int64_t i = share(runs, task, plan.tasks); i < share(runs, task + 1, plan.tasks); ++i) {
-      const Span span(p, plan, i / plan.runs_per_item, i % plan.runs_per_item);
-      const int64_t grid = p.grid_of(span.item);
-      if (plan.access == CpuAccess::corners || grid < 0) {
-        slice_from_corners<T>(p, span);
-      } else {
-        visit_matrix(p, plan, [&](auto m) HWY_ATTR { slice_from_table(p, run, m, span, grid); });
-      }
+void write_span(const Slice& p, const CpuPlan& plan, Run<T>& run, const Span& span) {
+  if (!has_table(p, plan, span)) return slice_from_corners<T>(p, span);
+  const auto* guide = run.read(p.guide, span, 1, run.guide_buffer);
+  const auto* input = run.read(p.input, span, p.inputs, run.input_buffer);
+  auto* direct = staging({p.output, p.dtype}, span.first_pixel * p.outputs, run.output_buffer);
+  run.write(p.output, span, p.outputs, slice_run(p, plan, run, span, guide, input, direct));
+}
+
+template <class A>
+void write_span(const ApplyGrid& p, const CpuPlan& plan, Run<A>& run, const Span& span) {
+  HWY_ALIGN A colours[3 * kRun], guide[kRun], results[3 * kRun];
+  const int64_t first = 3 * span.first_pixel;
+  const Array output(p.output, p.image_dtype);
+  const A* input = read_image({p.input, p.image_dtype}, first, 3 * span.count, colours);
+  compute_guide(p.colour_guide, input, span.count, guide);
+  const A* result = results;
+  if (has_table(p, plan, span)) {
+    result = slice_run(p, plan, run, span, guide, input, staging(output, first, results));
+  } else {
+    for (int i = 0; i < span.count; ++i) {
+      apply_corners(p, span.first_pixel + i, guide[i], input + 3 * i, results + 3 * i);
     }
+  }
+  write_image(output, first, 3 * span.count, result);
+}
+
+// `Types` are those that the op's grid can have.
+template <class... Types, class Op>
+void forward(const Op& p, void* scratch, const Threads& threads) {
+  if (p.validate) check(p.grid_index, p.bank_rule(), threads);
+  if (p.pixels == 0 || p.outputs == 0) return;
+  const CpuPlan plan = plan_on_cpu(p);
+  Arena arena(scratch);
+  const CpuBuffers buffers(arena, p, plan);
+  const int64_t runs = p.batch * plan.runs_per_item;
+  visit_among<Types...>(p.dtype, [&]<class T>(T) {
+    parallel_for(threads, plan.tasks, [&](int64_t task, int worker) HWY_ATTR {
+      Run<T> run(p, plan, buffers, worker);
+      for (int64_t i = share(runs, task, plan.tasks); i < share(runs, task + 1, plan.tasks); ++i) {
+        write_span(p, plan, run, {p, plan, i / plan.runs_per_item, i % plan.runs_per_item});
+      }
+    });
   });
 }
 
 }  // namespace
 
 void run(const Slice& p, void* scratch, const Threads& threads) {
-  if (p.validate) check(p.grid_index, p.bank_rule(), threads);
-  if (p.pixels == 0 || p.outputs == 0) return;
-  const CpuPlan plan = plan_on_cpu(p);
-  Arena arena(scratch);
-  const CpuBuffers buffers(arena, p, plan);
-  visit_float(p.dtype, [&]<class T>(T) { slice<T>(p, plan, buffers, threads); });
+  forward<Half, BFloat, float, double>(p, scratch, threads);
+}
+
+void run(const ApplyGrid& p, void* scratch, const Threads& threads) {
+  forward<float, double>(p, scratch, threads);
 }
 
 }  // namespace fastops::bilateral::FASTOPS_TARGET

@@ -1,14 +1,12 @@
 // A run of pixels from one image row, with the two grid rows around it blended into a table.
 #pragma once
 
+#include "bilateral/cpu/images.h"
 #include "bilateral/cpu/plan.h"
 #include "bilateral/sample.h"
-#include "core/cpu/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::bilateral::FASTOPS_TARGET {
-
-using namespace fastops::FASTOPS_TARGET;
 
 // Sizes of a node's matrix in the table: constants for RGB, so that its loops unroll.
 struct AnyMatrix {
@@ -42,7 +40,7 @@ struct Span {
 };
 
 // The table is [x][z][column][output]. It repeats the last node along x and z, so the upper
-// neighbour of a node is always one stride further.
+// neighbour of a node is always one stride further. lanes.h orders it differently.
 template <class T>
 struct Run {
   using A = Computed<T>;
@@ -57,7 +55,9 @@ struct Run {
 
   Run(const Sampling& p, const CpuPlan& plan, const CpuBuffers& buffers, int worker)
       : p(p),
-        z_stride(plan.table.columns * plan.table.padded_outputs),
+        z_stride(plan.access == CpuAccess::rgb_lanes
+                     ? 1
+                     : plan.table.columns * plan.table.padded_outputs),
         x_stride(z_stride * (p.z.nodes + 1)) {
     table = reinterpret_cast<A*>(buffers.workers) + worker * plan.table.worker_elements;
     table_grad = table + plan.table.elements;
@@ -74,18 +74,57 @@ struct Run {
     write_run({tensor, p.dtype}, span.first_pixel * channels, span.count * channels, values);
   }
 
-  void locate(const Span& span) {
-    const A* HWY_RESTRICT guide = read(p.guide, span, 1, guide_buffer);
+  // `tent` for a vector of coordinates, less the upper node. Compilers do not vectorise that.
+  template <class V>
+  static HWY_INLINE void tents(const Axis& axis, V coordinate, V& low, V& mix, V& slope) {
+    const hn::DFromV<V> d;
+    const V zero = hn::Zero(d), scale = hn::Set(d, axis.scale.as<A>());
+    const V free = hn::MulAdd(coordinate, scale, hn::Set(d, axis.bias.as<A>()));
+    const V inside = clamped(free, 0, axis.nodes - 1);
+    low = hn::Floor(hn::IfThenElseZero(inside > zero, inside));
+    mix = inside - low, slope = hn::IfThenElse(free >= zero, scale, inside);
+  }
+
+  // A NaN passes through.
+  template <class V>
+  static HWY_INLINE V clamped(V value, A least, A most) {
+    const V low = hn::Set(hn::DFromV<V>(), least), high = hn::Set(hn::DFromV<V>(), most);
+    return hn::IfThenElse(value < low, low, hn::IfThenElse(value > high, high, value));
+  }
+
+  void locate(const Span& span, const A* guide) {
+    const hn::ScalableTag<A> d;
+    const hn::Rebind<int32_t, decltype(d)> ints;
+    constexpr int kLanes = hn::MaxLanes(d);
     const Axis across = p.x, depth = p.z;
-    const int column = span.column, count = span.count, x_step = x_stride, z_step = z_stride;
-    const int first = tent(across, A(column)).low;
+    const int count = span.count;
     y = tent(p.y, A(span.line));
-    first_node = first, nodes = tent(across, A(column + count - 1)).low + 2 - first;
-    for (int i = 0; i < count; ++i) {
-      const Tent<A> x = tent(across, A(column + i)), z = tent(depth, finite(guide[i]));
-      offset[i] = (x.low - first) * x_step + z.low * z_step;
-      mix_x[i] = x.mix, mix_z[i] = z.mix, slope_z[i] = z.slope;
+    first_node = tent(across, A(span.column)).low;
+    nodes = tent(across, A(span.column + count - 1)).low + 2 - first_node;
+    const auto first = hn::Set(d, first_node), last = hn::Set(d, first_node + nodes - 2);
+    const auto x_step = hn::Set(d, x_stride), z_step = hn::Set(d, z_stride);
+    for (int i = 0; i < count; i += kLanes) {
+      const auto values =
+          i + kLanes <= count ? hn::LoadU(d, guide + i) : hn::LoadN(d, guide + i, count - i);
+      hn::Vec<decltype(d)> x, z, mix, slope;
+      tents(across, hn::Iota(d, 0) + hn::Set(d, span.column + i), x, mix, slope);
+      // Without a fused multiply-add, a pixel on a node can round into a cell that the table lacks.
+      const auto cell = hn::Min(hn::Max(x, first), last);
+      hn::StoreU(mix + (x - cell), d, mix_x + i);
+      tents(depth, clamped(values, -1, 2), z, mix, slope);
+      hn::StoreU(mix, d, mix_z + i), hn::StoreU(slope, d, slope_z + i);
+      const auto at = hn::MulAdd(cell - first, x_step, z * z_step);  // exact, as tables are small
+      if constexpr (std::is_same_v<A, float>) {
+        hn::StoreU(hn::ConvertInRangeTo(ints, at), ints, offset + i);
+      } else {
+        hn::StoreU(hn::DemoteInRangeTo(ints, at), ints, offset + i);
+      }
     }
+  }
+
+  // The node of a grid row that the table has at (x, z).
+  int grid_node(int x, int z) const {
+    return min_of(first_node + x, p.x.nodes - 1) * p.z.nodes + min_of(z, p.z.nodes - 1);
   }
 
   // Calls `body(table index, index in a grid row)` for each coefficient under the run.
@@ -93,9 +132,7 @@ struct Run {
   HWY_INLINE void for_coefficients(Matrix m, Body body) const {
     for (int x = 0; x < nodes; ++x) {
       for (int z = 0; z <= p.z.nodes; ++z) {
-        const int node =
-            min_of(first_node + x, p.x.nodes - 1) * p.z.nodes + min_of(z, p.z.nodes - 1);
-        const int in_table = x * x_stride + z * z_stride, in_grid = node * p.channels;
+        const int in_table = x * x_stride + z * z_stride, in_grid = grid_node(x, z) * p.channels;
         for (int output = 0; output < m.outputs; ++output) {
           for (int column = 0; column < m.columns; ++column) {
             body(in_table + column * m.padded_outputs + output,

@@ -9,6 +9,11 @@ void run_on_cuda(const Slice& p, void*, Stream stream) {
   if (p.pixels > 0 && p.outputs > 0) write_outputs(p, stream);
 }
 
+void run_on_cuda(const ApplyGrid& p, void*, Stream stream) {
+  if (p.validate) check(p.grid_index, p.bank_rule(), stream);
+  if (p.pixels > 0) write_outputs(p, stream);
+}
+
 void run_on_cuda(const Splat& p, void* scratch, Stream stream) {
   if (p.grids == 0 || p.channels == 0) return;
   const CudaSumPlan plan = plan_sums_on_gpu(p);

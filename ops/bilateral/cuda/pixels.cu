@@ -2,103 +2,73 @@
 #include <cuda_pipeline_primitives.h>
 
 #include "bilateral/cuda/kernels.h"
+#include "bilateral/cuda/rgb.cuh"
 #include "bilateral/cuda/table.cuh"
 
 namespace fastops::bilateral {
 namespace {
 
-constexpr int kPerThread = kRunPixels / kBlock;
-static_assert(kPerThread == 4, "a thread's pixels are a quad");
-
 template <class Op>
 constexpr bool kIsBackward = std::is_same_v<Op, SliceGrad>;
 
-// Quad `index` of a run that has `size` elements.
-template <class T>
-__device__ __forceinline__ Raw<T, 4> run_quad(const T* run, int index, int size, bool full) {
-  if (full) return load_raw<4>(run + 4 * index);
-  Pack<T, 4> quad{};
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if (4 * index + i < size) quad[i] = run[4 * index + i];
-  }
-  return load_raw<4>(quad.lane);
-}
-
-// RGB to RGB with an offset. A thread takes four neighbouring pixels, which are three vector loads,
-// and issues them before the blend hides their latency. A warp transposes its results in shared
-// memory, so that stores fill whole sectors.
+// RGB to RGB with an offset. A thread issues its loads before the blend, which hides their latency.
 template <class T, class Op>
 __global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
     rgb_kernel(const __grid_constant__ Op p, const __grid_constant__ RunShape shape) {
   using A = Computed<T>;
   constexpr bool kBackward = kIsBackward<Op>;
   const Run<T> run(p, shape);
-  const int t = threadIdx.x, size = 3 * run.count;
-  const bool full = run.count == shape.pixels;
-  Raw<T, 4> raw[7];
+  const int t = threadIdx.x;
+  const bool full = run.count == shape.pixels, has_guide = !kBackward || p.has_guide;
+  Raw<T, 4> raw_guide{};
+  RawColours<T> raw_input, raw_backprop;
   const auto load = [&](bool whole) {
-    raw[0] = run_quad(pixel_in<T>(p.guide, run.first_pixel, 1), t, run.count, whole);
-#pragma unroll
-    for (int i = 0; i < (kBackward ? 6 : 3); ++i) {
-      const void* tensor = p.input;
-      if constexpr (kIsBackward<Op>) tensor = i < 3 ? p.input : p.backprop;
-      const T* from = pixel_in<T>(tensor, run.first_pixel, 3);
-      raw[1 + i] = run_quad(from, 3 * t + i % 3, size, whole);
-    }
+    if (has_guide)
+      raw_guide = run_quad(pixel_in<T>(p.guide, run.first_pixel, 1), t, run.count, whole);
+    raw_input.load(p.input, run.first_pixel, run.count, whole);
+    if constexpr (kBackward) raw_backprop.load(p.backprop, run.first_pixel, run.count, whole);
   };
   full ? load(true) : load(false);
   run.blend(p.grid);
   __syncthreads();
 
-  Quad<A> guide = raw[0].widened(), input[3], backprop[3], result[3], guide_grad;
-#pragma unroll
-  for (int i = 0; i < 3; ++i) {
-    input[i] = raw[1 + i].widened();
-    if (kBackward) backprop[i] = raw[4 + i].widened();
-  }
+  const Quad<A> guide = raw_guide.widened();
+  const Colours<A> input = raw_input.widened();
+  Colours<A> backprop, result;
+  if constexpr (kBackward) backprop = raw_backprop.widened();
+  Quad<A> guide_grad;
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
-    const auto channel = [i](Quad<A>* pixels, int c) -> A& {
-      return pixels[(3 * i + c) / 4][(3 * i + c) % 4];
-    };
-    const auto sampler = run.sampler(min_of(kPerThread * t + i, run.count - 1), guide[i], 3, 1);
-    const Quad<A> colour{channel(input, 0), channel(input, 1), channel(input, 2), 1};
+    const Quad<A> colour = input.with_one(i);
+    const auto sampler = run.sampler(min_of(kPerThread * t + i, run.count - 1),
+                                     has_guide ? guide[i] : luma(colour.lane), 3, 1);
     A sums[3] = {}, along_z = 0;
 #pragma unroll
     for (int row = 0; row < 3; ++row) {
       if constexpr (kBackward) {
         const Sample<A> s = sampler.sample(row, 0);
-        along_z += channel(backprop, row) * dot(s.along_z, colour);
+        along_z += backprop.planes[row][i] * dot(s.along_z, colour);
 #pragma unroll
-        for (int c = 0; c < 3; ++c) sums[c] += channel(backprop, row) * s.value[c];
+        for (int c = 0; c < 3; ++c) sums[c] += backprop.planes[row][i] * s.value[c];
       } else {
         sums[row] = sampler.product(row, 0, colour);
       }
     }
     guide_grad[i] = along_z * sampler.z.slope;
 #pragma unroll
-    for (int c = 0; c < 3; ++c) channel(result, c) = sums[c];
+    for (int c = 0; c < 3; ++c) {
+      result.planes[c][i] = has_guide ? sums[c] : sums[c] + guide_grad[i] * A(luma_weight(c));
+    }
   }
 
   Quad<A>* staged = run.table + shape.table_quads;
-#pragma unroll
-  for (int i = 0; i < 3; ++i) staged[3 * t + i] = result[i];
-  __syncwarp();
-  T* to;
   if constexpr (kBackward) {
-    to = static_cast<T*>(p.input_grad) + 3 * run.first_pixel;
-  } else {
-    to = static_cast<T*>(p.output) + 3 * run.first_pixel;
-  }
-#pragma unroll
-  for (int i = 0; i < 3; ++i) {
-    const int quad = (t / kWarp * 3 + i) * kWarp + t % kWarp;
-    write_quad(to + 4 * quad, Quad<A>(staged[quad]), size - 4 * quad, full);
-  }
-  if constexpr (kBackward) {
+    store_colours<T>(result, staged, p.input_grad, run.first_pixel, run.count, full);
+    if (!has_guide) return;
     write_quad(static_cast<T*>(p.guide_grad) + run.first_pixel + 4 * t, guide_grad,
                run.count - 4 * t, full);
+  } else {
+    store_colours<T>(result, staged, p.output, run.first_pixel, run.count, full);
   }
 }
 

@@ -24,8 +24,12 @@ __device__ __forceinline__ A mix_in_cell(const Axis& axis, int pixel, int cell) 
   return fmin(fmax(position(axis, A(pixel)) - cell, A(0)), A(cell < axis.nodes - 1));
 }
 
-// Where a quad's factors come from. The first two need no checks on their lanes.
-enum class Source { rgb, whole_quads, any };
+// Where a quad's factors come from. All but the last need no checks on their lanes. `luma` is
+// as `rgb`, for a call without a guide, which is never of 16 bits.
+enum class Source { rgb, luma, whole_quads, any };
+
+template <Source kSource>
+constexpr bool kIsRgb = kSource == Source::rgb || kSource == Source::luma;
 
 // One pixel as it was loaded: its quad of the matrix's gradient is `factor` times `quad`.
 template <class T, Source kSource>
@@ -34,16 +38,20 @@ struct Pixel {
   T guide, factor, lanes[4];
   Raw<T, 4> quad;
 
+  __device__ __forceinline__ A guide_value() const {
+    return kSource == Source::luma ? luma(lanes) : widen(guide);
+  }
+
   __device__ __forceinline__ Quad<A> values(const Splat& p, int part) const {
-    const A z = widen(guide);
+    const A z = guide_value();
     const bool apply = kSource != Source::whole_quads && p.apply;
-    const A scale = z != z ? z : kSource == Source::rgb || apply ? widen(factor) : 1;
+    const A scale = z != z ? z : kIsRgb<kSource> || apply ? widen(factor) : 1;
     Quad<A> result;
     if constexpr (kSource == Source::whole_quads) {
       result = quad.widened();
     } else {
       // Lanes past the last column are never stored, so they may as well be the offset's 1.
-      const int stored = kSource == Source::rgb ? 3 : (apply ? p.inputs : p.columns) - 4 * part;
+      const int stored = kIsRgb<kSource> ? 3 : (apply ? p.inputs : p.columns) - 4 * part;
 #pragma unroll
       for (int c = 0; c < 4; ++c) result[c] = c < stored ? widen(lanes[c]) : 1;
     }
@@ -62,11 +70,11 @@ struct Column {
   __device__ __forceinline__ Column(const Splat& p, int64_t pixel, int row, int part)
       : guides(pixel_in<T>(p.guide, pixel, 1)),
         factors(pixel_in<T>(p.backprop, pixel, p.outputs) + row),
-        factor_stride(kSource == Source::rgb ? 3 : p.outputs),
-        quad_stride(kSource == Source::rgb ? 3
-                    : p.apply              ? p.inputs
-                                           : p.outputs),
-        stored(quad_stride - (kSource == Source::rgb ? 0 : 4 * part)) {
+        factor_stride(kIsRgb<kSource> ? 3 : p.outputs),
+        quad_stride(kIsRgb<kSource> ? 3
+                    : p.apply       ? p.inputs
+                                    : p.outputs),
+        stored(quad_stride - (kIsRgb<kSource> ? 0 : 4 * part)) {
     quads = pixel_in<T>(p.apply ? p.input : p.backprop, pixel, quad_stride) + 4 * part;
   }
 
@@ -76,7 +84,7 @@ struct Column {
       return reinterpret_cast<const T*>(reinterpret_cast<const char*>(first) +
                                         uint64_t{at} * uint32_t(stride * sizeof(T)));
     };
-    pixel.guide = __ldg(ahead(guides, 1));
+    if constexpr (kSource != Source::luma) pixel.guide = __ldg(ahead(guides, 1));
     if constexpr (kSource == Source::whole_quads) {
       pixel.quad = load_raw<4>(ahead(quads, quad_stride));
     } else {
@@ -133,7 +141,7 @@ __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       // fmax sends a NaN guide to depth 0, where its NaN values then show.
-      const A depth = fmin(fmax(position(p.z, widen(next[i].guide)), A(0)), A(p.z.nodes - 1));
+      const A depth = fmin(fmax(position(p.z, next[i].guide_value()), A(0)), A(p.z.nodes - 1));
       z[i] = line + i * line_step < lane_lines ? depth - slab * kSlab : 2 * kSlab;
       z_min = fmin(z_min, z[i]), z_max = fmax(z_max, z[i]);
       upper[i] = mix_in_cell<A>(p.y, down.begin + line + i * line_step, down.cell);
@@ -172,6 +180,19 @@ __global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
   }
 }
 
+// A bank with more grids than the batch has items is cleared first, and only those in use are
+// summed: each by the blocks of the first item that reads it.
+__host__ __device__ bool is_sparse(const Splat& p) { return p.grids > p.batch; }
+
+// -1 if there is nothing for this item's blocks to sum.
+__device__ __forceinline__ int64_t grid_led_by(const Splat& p, int item) {
+  const int64_t grid = p.grid_of(item);
+  for (int earlier = 0; earlier < item; ++earlier) {
+    if (p.grid_of(earlier) == grid) return -1;
+  }
+  return grid;
+}
+
 // A block adds up one slab and quad of one node column, from the tiles of the four cells around it.
 // Its warps share out the rows of tiles, and a lane has one depth and channel.
 //
@@ -185,11 +206,13 @@ template <class T>
 __global__ void add_tiles(const __grid_constant__ Splat p, const __grid_constant__ Tiling tiling,
                           const __grid_constant__ TileBand band, const Computed<T>* sums) {
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
-  int grid = blockIdx.x;
-  const int part = take_digit(grid, tiling.by_parts), row = take_digit(grid, tiling.by_rows);
-  const int slab = take_digit(grid, tiling.by_slabs), quad = row * p.row_quads + part;
-  const int node_x = take_digit(grid, tiling.by_x_nodes);
-  const int node_y = band.first_node + take_digit(grid, band.by_nodes);
+  int block = blockIdx.x;
+  const int part = take_digit(block, tiling.by_parts), row = take_digit(block, tiling.by_rows);
+  const int slab = take_digit(block, tiling.by_slabs), quad = row * p.row_quads + part;
+  const int node_x = take_digit(block, tiling.by_x_nodes);
+  const int node_y = band.first_node + take_digit(block, band.by_nodes);
+  const int64_t grid = is_sparse(p) ? grid_led_by(p, block) : block;
+  if (grid < 0) return;
   const int64_t stride = tiling.slabs * p.quads() * 4 * kSums;
   const AxisTiles &x = tiling.x, &y = tiling.y;
   sums += (slab * p.quads() + quad) * 4 * kSums + lane;
@@ -215,7 +238,7 @@ __global__ void add_tiles(const __grid_constant__ Splat p, const __grid_constant
   const int depth = slab * kSlab + lane / 4;
   if (warp > 0 || depth >= p.z.nodes) return;
   for (int other = 1; other < warps; ++other) total += totals[other * kWarp + lane];
-  const int64_t column = (int64_t{grid} * p.y.nodes + node_y) * p.x.nodes + node_x;
+  const int64_t column = (grid * p.y.nodes + node_y) * p.x.nodes + node_x;
   store_sum<T>(p, column * p.z.nodes + depth, row, 4 * part + lane % 4, total);
 }
 
@@ -229,9 +252,11 @@ void splat_tiles(const Splat& p, const CudaSumPlan& plan, Arena arena, Stream st
   const int adders = min_of(2 * tiling.y.tiles_per_cell - 1, 16) * kWarp;
   visit_float(p.dtype, [&]<class T>(T) {
     auto* sums = reinterpret_cast<Computed<T>*>(buffers.sums);
-    const auto kernel = plan.sums == CudaSums::rgb_tiles    ? sum_tiles<T, Source::rgb>
+    const auto kernel = !p.has_guide                        ? sum_tiles<Computed<T>, Source::luma>
+                        : plan.sums == CudaSums::rgb_tiles  ? sum_tiles<T, Source::rgb>
                         : plan.sums == CudaSums::quad_tiles ? sum_tiles<T, Source::whole_quads>
                                                             : sum_tiles<T, Source::any>;
+    if (is_sparse(p)) fill_bytes(p.grid_grad, 0, p.grids * p.grid_elements() * sizeof(T), stream);
     for (int node = 0; node < p.y.nodes; node += tiling.band_nodes) {
       const TileBand band = tiling.band_from(node);
       const int64_t warps = tiling.warps_in_row(p) * band.by_tiles.value;
@@ -240,8 +265,8 @@ void splat_tiles(const Splat& p, const CudaSumPlan& plan, Arena arena, Stream st
       launch(kernel, {ceil_div(warps, block_warps), block_warps * kWarp}, stream, p, tiling, band,
              warps, sums);
       launch(add_tiles<T>,
-             {p.grids * band.by_nodes.value * p.x.nodes * tiling.slabs * p.quads(), adders,
-              adders * int{sizeof(double)}},
+             {min_of(p.grids, p.batch) * band.by_nodes.value * p.x.nodes * tiling.slabs * p.quads(),
+              adders, adders * int{sizeof(double)}},
              stream, p, tiling, band, sums);
     }
   });
