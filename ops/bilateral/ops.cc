@@ -4,6 +4,7 @@
 #include "bilateral/cuda/plan.h"
 #include "bilateral/describe.h"
 #include "bilateral/lut.h"
+#include "bilateral/variation.h"
 
 namespace fastops::bilateral {
 namespace {
@@ -246,8 +247,9 @@ int64_t scratch_bytes(const Splat& p, Device device) {
 }
 
 std::vector<OpDescription> ops() {
-  std::vector<OpDescription> list{describe_splat(), describe_apply_grid(),
-                                  describe_apply_grid_grad(), describe_hdrnet(), describe_lut()};
+  std::vector<OpDescription> list{
+      describe_splat(), describe_apply_grid(),     describe_apply_grid_grad(), describe_hdrnet(),
+      describe_lut(),   describe_variation(false), describe_variation(true)};
   for (bool hdrnet : {false, true}) {
     for (const auto describe : {describe_slice<false>, describe_slice<true>}) {
       for (bool gradient : {false, true}) list.push_back(describe(gradient, hdrnet));
