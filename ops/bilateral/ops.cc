@@ -3,6 +3,7 @@
 #include "bilateral/cpu/plan.h"
 #include "bilateral/cuda/plan.h"
 #include "bilateral/describe.h"
+#include "bilateral/filter.h"
 #include "bilateral/lut.h"
 #include "bilateral/variation.h"
 
@@ -247,9 +248,10 @@ int64_t scratch_bytes(const Splat& p, Device device) {
 }
 
 std::vector<OpDescription> ops() {
-  std::vector<OpDescription> list{
-      describe_splat(), describe_apply_grid(),     describe_apply_grid_grad(), describe_hdrnet(),
-      describe_lut(),   describe_variation(false), describe_variation(true)};
+  std::vector<OpDescription> list{describe_splat(),           describe_apply_grid(),
+                                  describe_apply_grid_grad(), describe_hdrnet(),
+                                  describe_filter(),          describe_lut(),
+                                  describe_variation(false),  describe_variation(true)};
   for (bool hdrnet : {false, true}) {
     for (const auto describe : {describe_slice<false>, describe_slice<true>}) {
       for (bool gradient : {false, true}) list.push_back(describe(gradient, hdrnet));

@@ -72,6 +72,18 @@ def test_bilateral(for_gpu, dtype):
 
 
 @both_devices
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_photographs(for_gpu, dtype):
+    for pixels in [(1, 64, 64), (1, 3000, 4000), (300, 128, 128), (1, 2, 10**6), (1, 10**6, 2)]:
+        image = {"image": (*pixels, 3)}
+        calls = [("FastopsFilter", image, {"sigma_space": s}) for s in ("1", "2", "5", "1e4")]
+        calls += [("FastopsApplyLut", image | {"table": (n, n, n, 3)}, {}) for n in (33, 256)]
+        for op, shapes, attributes in calls:
+            result = need_of(op, shapes, dtype, for_gpu, **attributes)
+            assert result.scratch <= result.limit, (op, shapes, attributes)
+
+
+@both_devices
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_hadamard(for_gpu, dtype):
     sizes = [2, 12, 4096, 11008, 2**15, 2**16, 12 << 14, 2**24]
