@@ -55,3 +55,36 @@ def splat(
 ) -> tf.Tensor:
     sizes = (_eager_sizes if tf.executing_eagerly() else host_sizes)(*grid_shape)
     return ops.fastops_bilateral_splat(values, guide, *sizes, optional(coords), **options)
+
+
+def apply_grid(
+    image: tf.Tensor,
+    grid: tf.Tensor,
+    coords: tf.Tensor | None,
+    grid_index: tf.Tensor | None,
+    **options: Any,
+) -> tf.Tensor:
+    return ops.fastops_apply_grid(image, grid, optional(coords), optional(grid_index), **options)
+
+
+def apply_hdrnet(
+    image: tf.Tensor,
+    grid: tf.Tensor,
+    dense: list[tf.Tensor],
+    knots: tf.Tensor | None,
+    **options: Any,
+) -> tf.Tensor:
+    """`dense` is the kernel and the bias of the guide's first layer, and then of its last."""
+    return ops.fastops_apply_hdrnet(image, grid, *dense, optional(knots), **options)
+
+
+def look_up(image: tf.Tensor, table: tf.Tensor, **options: Any) -> tf.Tensor:
+    return ops.fastops_apply_lut(image, table, **options)
+
+
+def filter_image(image: tf.Tensor, guide: tf.Tensor | None, **options: Any) -> tf.Tensor:
+    return ops.fastops_filter(image, optional(guide), **options)
+
+
+def variation(grids: tf.Tensor, **options: Any) -> tf.Tensor:
+    return ops.fastops_total_variation(grids, **options)

@@ -26,14 +26,14 @@ def _check_positions(name: str, array: np.ndarray) -> None:
         )
 
 
-def _check_where(guide: TensorLike, coords: TensorLike) -> None:
+def check_where(guide: TensorLike, coords: TensorLike) -> None:
     if isinstance(guide, np.ndarray):
         _check_positions("guide", guide)
     if isinstance(coords, np.ndarray):
         _check_positions("coords", coords)
 
 
-def _grid_sizes(shape: Any) -> list[Size]:
+def grid_sizes(shape: Any) -> list[Size]:
     match shape:
         case (height, width, depth) if type(height) is type(width) is type(depth) is int:
             if 0 <= height | width | depth <= _convert.INT64_MAX:  # the usual case, in one step
@@ -45,7 +45,7 @@ def _grid_sizes(shape: Any) -> list[Size]:
     return [_convert.size("a size in grid_shape", size) for size in shape]
 
 
-def _grid_index(value: TensorLike) -> tf.Tensor | None:
+def index_of(value: TensorLike) -> tf.Tensor | None:
     return None if value is None else _convert.indices("grid_index", value)
 
 
@@ -78,14 +78,14 @@ def bilateral_slice(
     Returns:
         [B, H, W, C], or [B, H, W, Cout, columns].
     """
-    _check_where(guide, coords)
+    check_where(guide, coords)
     grid, guide, coords = _convert.data(FLOATS, grid=grid, guide=guide, coords=coords)
     return _slice_grid(
         grid,
         guide,
         None,
         coords,
-        _grid_index(grid_index),
+        index_of(grid_index),
         align_corners=bool(align_corners),
         validate=bool(validate),
         name=name,
@@ -118,7 +118,7 @@ def bilateral_slice_apply(
     Returns:
         [B, H, W, Cout].
     """
-    _check_where(guide, coords)
+    check_where(guide, coords)
     input, grid, guide, coords = _convert.data(
         FLOATS, input=input, grid=grid, guide=guide, coords=coords
     )
@@ -127,7 +127,7 @@ def bilateral_slice_apply(
         guide,
         input,
         coords,
-        _grid_index(grid_index),
+        index_of(grid_index),
         has_offset=bool(has_offset),
         align_corners=bool(align_corners),
         validate=bool(validate),
@@ -156,7 +156,7 @@ def bilateral_splat(
     Returns:
         [B, GH, GW, D, C].
     """
-    _check_where(guide, coords)
+    check_where(guide, coords)
     values, guide, coords = _convert.data(FLOATS, values=values, guide=guide, coords=coords)
-    sizes = _grid_sizes(grid_shape)
+    sizes = grid_sizes(grid_shape)
     return _splat(values, guide, sizes, coords, align_corners=bool(align_corners), name=name)

@@ -13,11 +13,15 @@ ALONG_Z, ALONG_X, ALONG_Y = 1, 2, 4
 _ABSENT = {"input": None, "coords": None, "grid_index": None}
 
 
+def validates(op: tf.Operation, inputs: Named) -> bool:
+    """Eagerly, the forward op has checked. A graph drops that op if only the gradient is used."""
+    checks = inputs.get("grid_index") is not None and not tf.executing_eagerly()
+    return checks and op.get_attr("validate")
+
+
 def _options(op: tf.Operation, inputs: Named) -> Named:
     names = ["align_corners", "derivative", *(["has_offset"] if "input" in inputs else [])]
-    # Eagerly, the forward op has checked. A graph drops that op if only the gradient is used.
-    checks = inputs.get("grid_index") is not None and not tf.executing_eagerly()
-    return attributes(op, *names) | {"validate": checks and op.get_attr("validate")}
+    return attributes(op, *names) | {"validate": validates(op, inputs)}
 
 
 def _slice(op: tf.Operation, inputs: Named, backprop: tf.Tensor) -> Named:
@@ -30,16 +34,12 @@ def _without_offset(grid: tf.Tensor, input: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.where(tf.range(columns) < columns - 1, rows, 0), tf.shape(grid))
 
 
-def _slice_gradient(op: tf.Operation, inputs: Named, *grads: tf.Tensor) -> Named:
-    """The gradient op's outputs, dotted with `grads`, are <backprop, change of the slice>.
+def second_gradients(at: Named, backprop: tf.Tensor, steps: Named, options: Named) -> Named:
+    """The gradient op's outputs, dotted with `steps`, are <backprop, change of the slice>.
 
-    That change is a sum of slices, one for each step in `grads`. Each is differentiated by hand: a
+    That change is a sum of slices, one for each step. Each is differentiated by hand: a
     tape would record nothing here when forward mode calls this for a `tf.function`.
     """
-    options, at = _options(op, inputs), _ABSENT | inputs
-    backprop = at.pop("backprop")
-    names = [name for name in ("grid", "guide", "input", "coords") if at[name] is not None]
-    steps = dict(zip(names, grads, strict=True))
 
     def term(at: Named, weights: tf.Tensor, options: Named) -> Named:
         return slice_gradients(**at, backprop=weights, **options) | {
@@ -67,8 +67,16 @@ def _slice_gradient(op: tf.Operation, inputs: Named, *grads: tf.Tensor) -> Named
             terms.append(term(at, backprop * distance, slope))
             terms[-1]["backprop"] *= distance
 
-    parts = {name: [t[name] for t in terms if name in t] for name in [*names, "backprop"]}
+    parts = {name: [t[name] for t in terms if name in t] for name in [*steps, "backprop"]}
     return {name: tf.add_n(part) for name, part in parts.items() if part}
+
+
+def _slice_gradient(op: tf.Operation, inputs: Named, *grads: tf.Tensor) -> Named:
+    at = _ABSENT | inputs
+    backprop = at.pop("backprop")
+    names = [name for name in ("grid", "guide", "input", "coords") if at[name] is not None]
+    steps = dict(zip(names, grads, strict=True))
+    return second_gradients(at, backprop, steps, _options(op, inputs))
 
 
 for _prefix, _optional in (("Fastops", " coords? grid_index?"), ("", "")):

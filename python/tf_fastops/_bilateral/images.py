@@ -1,19 +1,43 @@
 """Images of any type as floats, and back. An integer type's full range means [0, 1]."""
 
+import numpy as np
 import tensorflow as tf
 
 from .. import _convert
 from .._convert import FLOATS, TensorLike
 
 IMAGE_TYPES = (*FLOATS, tf.uint8, tf.uint16)
+BT601_LUMA = (0.299, 0.587, 0.114)
 
 
 def image_of(name: str, value: TensorLike) -> tf.Tensor:
     return _convert.data(IMAGE_TYPES, **{name: value})[0]
 
 
-def computed_type(*tensors: tf.Tensor) -> tf.DType:
-    return tf.float64 if any(tensor.dtype == tf.float64 for tensor in tensors) else tf.float32
+def unit_type(image: tf.Tensor) -> tf.DType:
+    """The type in which an image is computed."""
+    return tf.float64 if image.dtype is tf.float64 else tf.float32
+
+
+def floats_for(image: tf.Tensor, name: str, value: TensorLike) -> tf.Tensor:
+    """A grid, a table or weights, of any float type, in that in which `image` is computed."""
+    dtype = unit_type(image)
+    if isinstance(value, tf.Tensor) and value.dtype is dtype:
+        return value
+    # Beside a NumPy value, a list keeps its precision.
+    precision = np.float64() if isinstance(value, list | tuple) else None
+    return tf.cast(_convert.data(FLOATS, **{name: value}, precision=precision)[0], dtype)
+
+
+def luma_weights(image: tf.Tensor) -> tf.Tensor:
+    """Those of BT.601 for three channels, and 1 for one."""
+    channels = _convert.length("image", image, 3)
+    start = (3 - channels) // 2 * 3
+    return tf.constant([*BT601_LUMA, 1], image.dtype)[start : start + channels]
+
+
+def luma(image: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(image * luma_weights(image), -1)
 
 
 def to_unit(image: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -27,3 +51,19 @@ def from_unit(floats: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         return tf.cast(floats, dtype)
     inside = tf.where(floats > 0, tf.minimum(floats, 1), tf.zeros([], floats.dtype))
     return tf.cast(tf.round(inside * float(dtype.max)), dtype)
+
+
+def bank_index(grids: tf.Tensor, image: tf.Tensor) -> tf.Tensor | None:
+    """A `grid_index` that gives each image its own grid or the only one; None if none is needed."""
+    if grids.shape[:1].is_fully_defined() and grids.shape[:1] == image.shape[:1]:
+        return None
+    batch, count = tf.shape(image)[0], tf.shape(grids)[0]
+    items = tf.range(batch) * tf.cast(tf.not_equal(count, 1), tf.int32)
+    return tf.cast(items, tf.int64)
+
+
+def lut_as_slice(table: tf.Tensor, image: tf.Tensor) -> dict[str, TensorLike]:
+    """The inputs of a slice with aligned corners that reads red as y, green as x and blue as z."""
+    grid = tf.reshape(table, [-1, *(_convert.length("table", table, i) for i in range(-4, 0))])
+    where = {"guide": image[..., 2], "coords": image[..., :2][..., ::-1]}
+    return {"grid": grid, "input": None, "grid_index": bank_index(grid, image), **where}

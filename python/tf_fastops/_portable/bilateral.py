@@ -1,4 +1,4 @@
-"""Slice and splat as eight gathers, or eight segment sums."""
+"""Slice and splat as eight gathers, or eight segment sums, and what is built on them."""
 
 import itertools
 import math
@@ -7,8 +7,11 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from .._bilateral import calls
+from .._bilateral.hdrnet import guide_layers
+from .._bilateral.images import bank_index, from_unit, luma, lut_as_slice, to_unit
 from .._convert import Size, widen
 from .._forms import FormsOfCalls
+from .filtering import filter_image
 from .shared import int32, require, sizes
 
 # Nodes and their weights.
@@ -49,6 +52,9 @@ def _corners(
     rows, columns, depth = grid_shape
     first = tf.reshape(grids, [batch, 1, 1]) * rows
     axes = [_neighbours(*axis, align_corners) for axis in ((y, rows), (x, columns), (z, depth))]
+    for axis in (0, 1):
+        if coords is None and isinstance(grid_shape[axis], int) and grid_shape[axis] == 1:
+            del axes[axis][1]  # its weight is 0
     for (row, along_y), (column, along_x), (layer, along_z) in itertools.product(*axes):
         node = ((first + row) * columns + column) * depth + layer
         yield tf.reshape(node, [-1]), tf.reshape(along_y * along_x * along_z, [-1, 1])
@@ -116,4 +122,52 @@ def splat(
     return tf.cast(tf.reshape(grid, [batch, *grid_shape, channels]), values.dtype)
 
 
-FORMS: FormsOfCalls = {calls.slice_grid: slice_grid, calls.splat: splat}
+def apply_grid(
+    image: tf.Tensor,
+    grid: tf.Tensor,
+    coords: tf.Tensor | None,
+    grid_index: tf.Tensor | None,
+    **options: bool,
+) -> tf.Tensor:
+    colours = to_unit(image, grid.dtype)
+    index = bank_index(grid, image) if grid_index is None else grid_index
+    return from_unit(
+        slice_grid(grid, luma(colours), colours, coords, index, **options), image.dtype
+    )
+
+
+def apply_hdrnet(
+    image: tf.Tensor, grid: tf.Tensor, dense: list[tf.Tensor], knots: tf.Tensor | None
+) -> tf.Tensor:
+    colours = to_unit(image, grid.dtype)
+    guide = tf.reshape(guide_layers(colours, dense, knots).guide, sizes(image)[:3])
+    at = (grid, guide, colours, None, bank_index(grid, image))
+    return from_unit(slice_grid(*at, align_corners=False, validate=False), image.dtype)
+
+
+def look_up(image: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+    at = lut_as_slice(table, to_unit(image, table.dtype))
+    return from_unit(slice_grid(**at, align_corners=True, validate=False), image.dtype)
+
+
+def variation(grids: tf.Tensor) -> tf.Tensor:
+    shape = sizes(grids)
+    nodes = tf.reshape(widen(grids), [*shape[:4], math.prod(shape[4:])])
+    total = tf.zeros([], nodes.dtype)
+    for axis in (1, 2, 3):
+        lead = (slice(None),) * axis
+        steps = nodes[(*lead, slice(1, None))] - nodes[(*lead, slice(-1))]
+        count = tf.maximum(tf.cast(tf.size(steps), nodes.dtype), 1)
+        total += tf.reduce_sum(tf.square(steps)) / count
+    return tf.cast(total, grids.dtype)
+
+
+FORMS: FormsOfCalls = {
+    calls.slice_grid: slice_grid,
+    calls.splat: splat,
+    calls.apply_grid: apply_grid,
+    calls.apply_hdrnet: apply_hdrnet,
+    calls.look_up: look_up,
+    calls.filter_image: filter_image,
+    calls.variation: variation,
+}

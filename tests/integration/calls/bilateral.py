@@ -21,4 +21,8 @@ CALLS = {
         lambda values, guide: fo.bilateral_splat(values, guide, (2, 1, 3)),
         _uniform((2, 3, 4, 2), (2, 3, 4)),
     ),
+    "apply_grid": Call(fo.apply_bilateral_grid, _uniform((1, 2, 2, 3, 12), (2, 3, 2, 3))),
+    "lut": Call(fo.apply_lut, _uniform((2, 3, 4, 3), (2, 3, 2, 3))),
+    "filter": Call(lambda image: fo.bilateral_filter(image, 0.33, 0.4), _uniform((2, 3, 4, 3))),
+    "variation": Call(lambda grids: fo.total_variation(grids)[None], _uniform((2, 2, 1, 3, 4))),
 }
