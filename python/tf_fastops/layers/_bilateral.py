@@ -1,24 +1,29 @@
-"""Layers that slice bilateral grids."""
+"""Layers that slice bilateral grids and colour tables."""
 
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from .._bilateral import bilateral_slice, bilateral_slice_apply
+from .._bilateral import (
+    apply_bilateral_grid,
+    apply_lut,
+    bilateral_slice,
+    bilateral_slice_apply,
+    total_variation,
+)
 from .._convert import tensor_of, widen
 from . import _masks
 from ._base import Layer, Shape, at_least, register
 from ._settings import refuse_keras_2
 
-__all__ = ["BilateralGrid", "BilateralSlice", "BilateralSliceApply"]
-
-_BT601_LUMA = (0.299, 0.587, 0.114)
+__all__ = ["LUT", "BilateralGrid", "BilateralSlice", "BilateralSliceApply"]
 
 
 @register
 class BilateralSlice(Layer):
-    """`fo.bilateral_slice` of `[grid, guide]`."""
+    """`fo.bilateral_slice` of `[grid, guide]`, at `coords=` if that is given."""
 
     _arguments = ("align_corners",)
 
@@ -26,9 +31,9 @@ class BilateralSlice(Layer):
         super().__init__(**kwargs)
         self.align_corners = bool(align_corners)
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, coords: Any = None) -> tf.Tensor:
         grid, guide = self._unpack(inputs, "grid", "guide")
-        return bilateral_slice(grid, guide, align_corners=self.align_corners)
+        return bilateral_slice(grid, guide, align_corners=self.align_corners, coords=coords)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         of_grid, of_guide = _masks.each(mask, 2)
@@ -42,7 +47,7 @@ class BilateralSlice(Layer):
 
 @register
 class BilateralSliceApply(Layer):
-    """`fo.bilateral_slice_apply` of `[grid, guide, image]`."""
+    """`fo.bilateral_slice_apply` of `[grid, guide, image]`, at `coords=` if that is given."""
 
     _arguments = ("has_offset", "align_corners")
 
@@ -51,10 +56,10 @@ class BilateralSliceApply(Layer):
         self.has_offset = bool(has_offset)
         self.align_corners = bool(align_corners)
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, coords: Any = None) -> tf.Tensor:
         grid, guide, image = self._unpack(inputs, "grid", "guide", "image")
         return bilateral_slice_apply(
-            grid, guide, image, self.has_offset, align_corners=self.align_corners
+            grid, guide, image, self.has_offset, align_corners=self.align_corners, coords=coords
         )
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -71,15 +76,17 @@ class BilateralSliceApply(Layer):
 class BilateralGrid(Layer):
     """A learned colour correction for each view, called on `[image, grid_index]`.
 
-    `image` is RGB [B, H, W, 3] in [0, 1], and `grid_index` [B] or [B, 1]. The weight `grids`,
-    [num_grids, GH, GW, D, 12], starts as the identity. The guide is BT.601 luma, and corners are
-    aligned.
+    `image` is RGB [B, H, W, 3], of floats in [0, 1], uint8 or uint16, and `grid_index` [B] or
+    [B, 1]. `coords=`, [B, H, W, 2], gives each pixel's (x, y) in its view. With those, `image` may
+    be rays [B, 3], and `coords` is then [B, 2].
+
+    The weight `grids`, [num_grids, GH, GW, D, 12], starts as the identity. The guide is BT.601
+    luma, and corners are aligned.
 
     Args:
         num_grids: The number of views.
         grid_shape: (GH, GW, D).
-        tv_weight: The layer's loss is this times the sum, over the three axes, of the mean
-            squared step between neighbouring nodes.
+        tv_weight: The layer's loss is this times `fo.total_variation` of its grids.
         validate: As for `fo.bilateral_slice`.
     """
 
@@ -110,21 +117,26 @@ class BilateralGrid(Layer):
             shape=(self.num_grids, *self.grid_shape, 12),
             initializer=_identities,
             regularizer=self._total_variation if self.tv_weight else None,
+            autocast=False,
         )
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, coords: Any = None) -> tf.Tensor:
         refuse_keras_2(self)
         image, grid_index = self._unpack(inputs, "image", "grid_index")
         image = tensor_of("image", image)
-        if not image.shape.is_compatible_with([None, None, None, 3]):
-            raise ValueError(f"image has shape {image.shape}; it must be RGB, [B, H, W, 3]")
-        if not image.dtype.is_floating:
-            raise TypeError(f"image has dtype {image.dtype.name}; it must be floats in [0, 1]")
-        luma = tf.cast(tf.reduce_sum(widen(image) * _BT601_LUMA, -1), image.dtype)
-        grids = tf.cast(self.grids, image.dtype)
-        return bilateral_slice_apply(
-            grids, luma, image, align_corners=True, grid_index=grid_index, validate=self.validate
+        if rays := image.shape.rank == 2:
+            if coords is None or tuple(coords.shape[1:]) != (2,):
+                raise ValueError(f"image has shape {image.shape}; such rays need coords of [B, 2]")
+            image, coords = image[:, None, None], coords[:, None, None]
+        output = apply_bilateral_grid(
+            self.grids.value,
+            image,
+            align_corners=True,
+            coords=coords,
+            grid_index=grid_index,
+            validate=self.validate,
         )
+        return tf.squeeze(output, [1, 2]) if rays else output
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return _masks.both(*_masks.each(mask, 2))
@@ -134,14 +146,38 @@ class BilateralGrid(Layer):
         return (*image[:-1], 3)
 
     def _total_variation(self, variable: Any) -> tf.Tensor:
-        grids = widen(tf.convert_to_tensor(variable))
-        total = tf.zeros([], grids.dtype)
-        for axis, nodes in enumerate(self.grid_shape, 1):
-            if nodes > 1:
-                lead = (slice(None),) * axis
-                steps = grids[(*lead, slice(1, None))] - grids[(*lead, slice(-1))]
-                total += tf.reduce_mean(tf.square(steps))
-        return self.tv_weight * total
+        return self.tv_weight * total_variation(widen(tf.convert_to_tensor(variable)))
+
+
+@register
+class LUT(Layer):
+    """A learned colour look-up table: `fo.apply_lut` of an RGB image [B, H, W, 3].
+
+    The weight `table`, [size, size, size, 3], starts as the identity.
+    """
+
+    _arguments = ("size",)
+
+    def __init__(self, size: int = 33, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size = at_least(2, "size", size)
+        self.supports_masking = True
+
+    def build(self, input_shape: Any) -> None:
+        identity = np.moveaxis(np.indices([self.size] * 3), 0, -1) / (self.size - 1)
+        self.table = self.add_weight(
+            name="table",
+            shape=identity.shape,
+            initializer=lambda shape, dtype: tf.cast(identity, dtype),
+            autocast=False,
+        )
+
+    def call(self, image: tf.Tensor) -> tf.Tensor:
+        refuse_keras_2(self)
+        return apply_lut(self.table.value, image)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
 
 
 def _identities(shape: tuple[int, ...], dtype: str) -> tf.Tensor:
