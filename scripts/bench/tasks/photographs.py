@@ -1,7 +1,7 @@
 """A bilateral grid applied to a photograph."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,15 +15,66 @@ from ..harness import Arrays
 from .base import Call, Library, Task, Tensors
 
 NODES = (16, 16, 8)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def photograph(batch: int, height: int, width: int) -> np.ndarray:
+def photograph(batch: int, height: int, width: int, dtype: str = "float32") -> np.ndarray:
     """Tiled up to size, since enlarging would make it smoother than a real one."""
     import skimage.data
 
-    tile = skimage.data.astronaut().astype(np.float32) / 255
+    tile = skimage.data.astronaut()
+    tile = tile if dtype == "uint8" else tile.astype(np.float32) / 255
     counts = (batch, -(-height // tile.shape[0]), -(-width // tile.shape[1]), 1)
     return np.ascontiguousarray(np.tile(tile, counts)[:, :height, :width])
+
+
+def near_identities(count: int) -> np.ndarray:
+    identity = np.eye(3, 4, dtype=np.float32).ravel()
+    return identity + noise((count, *NODES, 12), np.float32) / 10
+
+
+def in_floats(formula: Callable[[tf.Tensor], tf.Tensor], image: tf.Tensor) -> tf.Tensor:
+    """With the conversions that a uint8 image needs."""
+    if image.dtype != tf.uint8:
+        return formula(image)
+    result = formula(tf.cast(image, tf.float32) / 255)
+    return tf.cast(tf.round(tf.clip_by_value(result, 0, 1) * 255), tf.uint8)
+
+
+def luma(image: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(image * LUMA, -1)
+
+
+def interpolate(grid: tf.Tensor, units: Sequence[tf.Tensor], align: bool) -> tf.Tensor:
+    """`grid`, [B, n, n, n, C], at three coordinates in [0, 1] that broadcast to [B, H, W]."""
+    batch, *sizes, channels = grid.shape
+    axes = []
+    for unit, nodes in zip(units, sizes, strict=True):
+        position = tf.clip_by_value(
+            unit * (nodes - 1) if align else unit * nodes - 0.5, 0, nodes - 1
+        )
+        low = tf.cast(position, tf.int32)
+        mix = position - tf.floor(position)
+        axes.append([(low, 1 - mix), (tf.minimum(low + 1, nodes - 1), mix)])
+    rows, item = tf.reshape(grid, [-1, channels]), tf.range(batch)[:, None, None]
+    corners = []
+    for (y, in_y), (x, in_x), (z, in_z) in itertools.product(*axes):
+        node = ((item * sizes[0] + y) * sizes[1] + x) * sizes[2] + z
+        corners.append((in_y * in_x * in_z)[..., None] * tf.gather(rows, node))
+    return tf.add_n(corners)
+
+
+def slice_apply(
+    grid: tf.Tensor, guide: tf.Tensor, image: tf.Tensor, align: bool = False
+) -> tf.Tensor:
+    y, x = (
+        tf.linspace(0.0, 1.0, size) if align else (tf.range(size, dtype=tf.float32) + 0.5) / size
+        for size in image.shape[1:3]
+    )
+    matrices = interpolate(grid, (y[:, None], x, guide), align)
+    colours = tf.pad(image, [[0, 0]] * 3 + [[0, 1]], constant_values=1)
+    products = tf.reshape(matrices, [-1, 3, 4]) * tf.reshape(colours, [-1, 1, 4])
+    return tf.reshape(tf.reduce_sum(products, -1), image.shape)
 
 
 @dataclass(frozen=True)
@@ -39,7 +90,7 @@ class SliceApply(Task):
         image = photograph(*self.pixels)
         arrays = {
             "grid": noise((self.pixels[0], *NODES, 12), np.float32),
-            "guide": image @ np.array([0.299, 0.587, 0.114], np.float32),
+            "guide": image @ LUMA,
             "image": image,
         }
         return arrays | ({"backprop": noise(image.shape, np.float32, 9)} if self.backward else {})
@@ -48,26 +99,7 @@ class SliceApply(Task):
         return fo.bilateral_slice_apply(t["grid"], t["guide"], t["image"])
 
     def composed(self, t: Tensors) -> tf.Tensor:
-        batch, height, width = self.pixels
-        units = (
-            (tf.range(height, dtype=tf.float32)[:, None] + 0.5) / height,
-            (tf.range(width, dtype=tf.float32) + 0.5) / width,
-            t["guide"],
-        )
-        axes = []
-        for unit, nodes in zip(units, NODES, strict=True):
-            position = tf.clip_by_value(unit * nodes - 0.5, 0, nodes - 1)
-            low = tf.cast(position, tf.int32)
-            mix = position - tf.floor(position)
-            axes.append([(low, 1 - mix), (tf.minimum(low + 1, nodes - 1), mix)])
-        rows, item = tf.reshape(t["grid"], [-1, 12]), tf.range(batch)[:, None, None]
-        corners = []
-        for (y, in_y), (x, in_x), (z, in_z) in itertools.product(*axes):
-            node = ((item * NODES[0] + y) * NODES[1] + x) * NODES[2] + z
-            corners.append((in_y * in_x * in_z)[..., None] * tf.gather(rows, node))
-        colours = tf.pad(t["image"], [[0, 0]] * 3 + [[0, 1]], constant_values=1)
-        products = tf.reshape(tf.add_n(corners), [-1, 3, 4]) * tf.reshape(colours, [-1, 1, 4])
-        return tf.reshape(tf.reduce_sum(products, -1), [*self.pixels, 3])
+        return slice_apply(t["grid"], t["guide"], t["image"])
 
     def libraries(self) -> Iterator[Library]:
         yield Library("grid_sample", "torch", self._grid_sample)

@@ -1,0 +1,27 @@
+import pytest
+
+from bench import contest
+from bench.jobs import Job
+from bench.tasks.editing import ApplyGrid, Filter, Hdrnet, Lut, ViewOfScene
+
+PIXELS = (1, 40, 300)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "task",
+    [
+        ApplyGrid(PIXELS),
+        ApplyGrid(PIXELS, "float32", backward=True, around_our_slice=True),
+        ViewOfScene(PIXELS, 3),
+        Hdrnet(PIXELS, "curves"),
+        Hdrnet(PIXELS, "pointwise"),
+        Lut(PIXELS, "uint8"),
+        Filter(PIXELS, 4),
+    ],
+    ids=lambda task: type(task).__name__,
+)
+def test_peers_agree_with_ours(task):
+    entered = contest.Contest(Job("job", task), contest.Settings(gpu=False))
+    assert entered.failures == []
+    assert len(entered.contenders) >= 1 + len(list(task.compositions()))
