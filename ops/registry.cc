@@ -51,7 +51,7 @@ extern "C" FASTOPS_EXPORT const char* fastops_cpu_target() {
 extern "C" FASTOPS_EXPORT const char* fastops_hadamard_base(int64_t n, const char* given) {
   return answer([&] {
     hadamard::check_base(given);
-    return hadamard::base_matrix(hadamard::base_order(n, given), given);
+    return hadamard::Base::of(hadamard::base_order(n, given), given)->signs();
   });
 }
 

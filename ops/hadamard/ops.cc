@@ -33,7 +33,7 @@ Shapes infer(const Call& call) {
 bool is_empty(const Call& call) { return call.shape("x").elements() == 0; }
 
 int64_t scratch_bytes(const Call& call, Device device) {
-  return is_empty(call) ? 0 : bytes_of<Buffers>(transform_of(call), device);
+  return is_empty(call) ? 0 : Buffers(transform_of(call), device).bytes;
 }
 
 }  // namespace

@@ -1,13 +1,18 @@
 #include "hadamard/passes.h"
 
+#include <algorithm>
+
 namespace fastops::hadamard {
 namespace {
 
 constexpr int kLineBits = 5;  // narrower tiles waste memory bandwidth
 
-// Enough transforms for a few warps, with little of the last warp idle.
-int transforms_per_tile(int size) {
+// Enough transforms for a few warps, with little of the last warp idle. A CPU's product takes up to
+// 16 columns at a time.
+int transforms_per_tile(int order, int run_bits, Device device) {
+  const int size = order << run_bits;
   int count = ceil_div(3 << kWarpTileBits, size);
+  if (device == Device::cpu) return round_up(count, max_of(16 >> run_bits, 1));
   while (10 * count * size < 9 * round_up(count * size, 1 << kWarpTileBits) &&
          (count + 1) * size <= 8 << kWarpTileBits) {
     ++count;
@@ -15,7 +20,7 @@ int transforms_per_tile(int size) {
   return count;
 }
 
-std::vector<Pass> split(const Transform& p, int64_t elements, int tile_bits) {
+std::vector<Pass> split(const Transform& p, int64_t elements, int tile_bits, Device device) {
   std::vector<Pass> passes;
   int64_t width = p.inner;
   bool base_left = p.has_base;
@@ -29,9 +34,9 @@ std::vector<Pass> split(const Transform& p, int64_t elements, int tile_bits) {
     while (base_left && left == 0 && !base_fits()) --columns;
     if (base_left && base_fits()) {
       pass.bits = left, pass.has_base = true, pass.order = p.order;
-      pass.column_bits = max_of(columns, 2 - left);  // the product takes four at a time
-      const int size = p.order << (left + pass.column_bits);
-      pass.tile_rows = transforms_per_tile(size) * p.order << left;
+      // A GPU's product takes four columns at a time.
+      pass.column_bits = device == Device::cuda ? max_of(columns, 2 - left) : columns;
+      pass.tile_rows = transforms_per_tile(p.order, pass.run_bits(), device) * p.order << left;
       base_left = false;
     } else {
       pass.bits = min_of(left, tile_bits - columns);
@@ -47,32 +52,30 @@ std::vector<Pass> split(const Transform& p, int64_t elements, int tile_bits) {
 }
 
 // The fewest passes, and for those the smallest tiles, which overlap their phases best.
-std::vector<Pass> best_split(const Transform& p, int64_t elements, int largest_tile_bits) {
-  std::vector<Pass> passes = split(p, elements, kSmallestTileBits);
-  for (int bits = kSmallestTileBits + 1; bits <= largest_tile_bits && passes.size() > 1; ++bits) {
-    std::vector<Pass> larger = split(p, elements, bits);
+std::vector<Pass> best_split(const Transform& p, int64_t elements, Tiling tiling) {
+  std::vector<Pass> passes = split(p, elements, kSmallestTileBits, tiling.device);
+  for (int bits = kSmallestTileBits + 1; bits <= tiling.largest_bits && passes.size() > 1; ++bits) {
+    std::vector<Pass> larger = split(p, elements, bits, tiling.device);
     if (larger.size() < passes.size()) passes = std::move(larger);
   }
   return passes;
 }
 
-Array from_element(const Array& array, int64_t first) {
-  return {array.as<char>() + first * size_of(array.dtype), array.dtype};
-}
-
 }  // namespace
 
-bool needs_between(const Transform& p, int largest_tile_bits) {
-  return traits_of(p.x.dtype).computed_in != p.x.dtype &&
-         best_split(p, p.elements, largest_tile_bits).size() > 1;
+bool needs_between(const Transform& p, Tiling tiling) {
+  return traits_of(p.y.dtype).computed_in != p.y.dtype &&
+         best_split(p, p.elements, tiling).size() > 1;
 }
 
-std::vector<Pass> passes_of(const Transform& p, int largest_tile_bits, const Between& between) {
-  const bool widened = needs_between(p, largest_tile_bits);
+std::vector<Pass> passes_of(const Transform& p, Tiling tiling, const Between& between,
+                            bool backwards) {
+  const bool widened = needs_between(p, tiling);
   const int64_t step = widened ? between.elements : p.elements;
   std::vector<Pass> passes;
   for (int64_t first = 0; first < p.elements; first += step) {
-    std::vector<Pass> round = best_split(p, min_of(step, p.elements - first), largest_tile_bits);
+    std::vector<Pass> round = best_split(p, min_of(step, p.elements - first), tiling);
+    if (backwards) std::ranges::reverse(round);
     const Array y = from_element(p.y, first);
     for (Pass& pass : round) {
       pass.from = pass.to = widened ? Array(between.data, DType::f32) : y;

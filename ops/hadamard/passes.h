@@ -53,6 +53,12 @@ inline constexpr int kLargestDoubleTileBits = 13;  // on a GPU
 // Under a base matrix, butterflies stay within runs of 2^10: the share of one warp.
 inline constexpr int kWarpTileBits = 10;
 
+// What a device's tiles can be.
+struct Tiling {
+  int largest_bits;
+  Device device;
+};
+
 // Holds 16-bit data as float32 from one pass to the next, so that it is rounded once. If it is
 // smaller than the tensor, the passes repeat in rounds.
 struct Between {
@@ -60,9 +66,11 @@ struct Between {
   int64_t elements;
 };
 
-bool needs_between(const Transform& p, int largest_tile_bits);
+bool needs_between(const Transform& p, Tiling tiling);
 
-// The passes of every round. A round's last one has the base matrix, if there is one.
-std::vector<Pass> passes_of(const Transform& p, int largest_tile_bits, const Between& between);
+// The passes of every round. A round's last one has the base matrix, if there is one. Passes
+// commute, so they may also run `backwards`.
+std::vector<Pass> passes_of(const Transform& p, Tiling tiling, const Between& between,
+                            bool backwards = false);
 
 }  // namespace fastops::hadamard

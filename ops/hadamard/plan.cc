@@ -1,5 +1,7 @@
 #include "hadamard/plan.h"
 
+#include <algorithm>
+
 #include "core/cpu/parallel.h"
 #include "core/strategy.h"
 #include "hadamard/base.h"
@@ -7,20 +9,14 @@
 namespace fastops::hadamard {
 namespace {
 
-// Scratch is sized with no GPU at hand, so for the one that needs the most passes.
-constexpr int kLeastSharedBytes = 64 << 10;
-
-int cpu_tile_bits() { return part_size(kLargestTileBits, kSmallestTileBits); }
-int64_t cpu_tasks(const Transform& p) {
-  return max_of(p.elements / part_size(1 << 16, 1 << 10), 1);
-}
+Tiling cpu_tiling() { return {int(part_size(kLargestTileBits, kSmallestTileBits)), Device::cpu}; }
 
 // A tile fills at most the registers of one block, and this much shared memory.
-int cuda_tile_bits(DType dtype, int shared_bytes) {
+Tiling cuda_tiling(DType dtype, int shared_bytes) {
   const int bytes = computed_size_of(dtype);
   int bits = part_size(bytes == 8 ? kLargestDoubleTileBits : kLargestTileBits, kSmallestTileBits);
   while (bits > kSmallestTileBits && bytes << bits > shared_bytes) --bits;
-  return bits;
+  return {bits, Device::cuda};
 }
 
 // As many elements as fit in `bytes`, in equal rounds of whole transforms.
@@ -37,46 +33,91 @@ bool tf32_is_fast(const GpuLimits& gpu) {
   return gpu.capability == 80 || gpu.capability == 90 || gpu.capability / 10 == 10;
 }
 
-}  // namespace
-
-Buffers::Buffers(Arena& arena, const Transform& p, Device device) {
-  const bool cpu = device == Device::cpu;
-  const int bytes = computed_size_of(p.x.dtype);
-  matrix = arena.take<char>(p.has_base ? packed_entries(p.order) * bytes : 0);
-  workers = arena.take<char>(cpu ? workers_for(cpu_tasks(p)) * kWorkerElements * bytes : 0);
-  const int tile_bits = cpu ? cpu_tile_bits() : cuda_tile_bits(p.x.dtype, kLeastSharedBytes);
-  const bool needed = needs_between(p, tile_bits);
-  between.elements = needed ? round_elements(p, p.scratch_limit - arena.bytes()) : 0;
-  between.data = arena.take<float>(between.elements);
+bool suits_panels(const Transform& p) {
+  return p.inner == 1 && p.x.dtype == p.y.dtype && p.x.dtype != DType::f64 &&
+         p.bits >= Panels::kLeastColumnBits && Panels(p).rows <= kLargestOrder;
 }
 
-CpuPlan plan_on_cpu(const Transform& p, const Between& between, int lanes) {
-  CpuPlan plan{passes_of(p, cpu_tile_bits(), between), {}, CpuProduct::none, cpu_tasks(p)};
+int cuda_matrix_bytes(const Transform& p) {
+  if (!p.has_base) return 0;
+  return max_of(packed_entries(p.order) * computed_size_of(p.x.dtype),
+                suits_panels(p) ? Panels(p).matrix_bytes() : 0);
+}
+
+}  // namespace
+
+#ifndef FASTOPS_WITH_CUDA
+int least_shared_bytes() { return 0; }
+#endif
+
+int64_t cpu_tasks(int64_t elements) { return max_of(elements / part_size(1 << 16, 1 << 10), 1); }
+
+Buffers::Buffers(const Transform& p, Device device, void* scratch) {
+  Arena arena(scratch);
+  const bool cpu = device == Device::cpu;
+  if (cpu) {
+    const int64_t elements = workers_for(cpu_tasks(p.elements)) * kWorkerElements;
+    workers = arena.take<char>(elements * computed_size_of(p.x.dtype));
+  } else {
+    matrix = arena.take<char>(cuda_matrix_bytes(p));
+  }
+  if (needs_between(p, cpu ? cpu_tiling() : cuda_tiling(p.x.dtype, least_shared_bytes()))) {
+    between.elements = round_elements(p, p.scratch_limit - arena.bytes());
+    between.data = arena.take<float>(between.elements);
+  }
+  bytes = arena.bytes();
+  if (cpu || between.elements < p.elements) return;
+
+  // The pass that writes the output must be another than the one that reads the matrix.
+  const bool output_is_free = p.x.dtype == p.y.dtype &&
+                              cuda_matrix_bytes(p) <= p.elements * size_of(p.y.dtype) &&
+                              needs_between(p, cuda_tiling(p.x.dtype, INT32_MAX));
+  home = choose<MatrixHome>({
+      {MatrixHome::output, "hadamard.cuda.matrix_in_output", output_is_free,
+       bytes > p.scratch_limit},
+      {MatrixHome::scratch, "hadamard.cuda.matrix_in_scratch", true},
+  });
+  if (home == MatrixHome::scratch) return;
+  matrix = p.y.as<char>();
+  between.data = static_cast<float*>(scratch);
+  bytes = between.elements * sizeof(float);
+}
+
+CpuPlan plan_on_cpu(const Transform& p, const Between& between) {
+  CpuPlan plan{passes_of(p, cpu_tiling(), between), {}, CpuProduct::none, cpu_tasks(p.elements)};
   plan.load = choose<CpuLoad>({
       {CpuLoad::direct, "hadamard.cpu.direct", plan.passes.front().contiguous()},
       {CpuLoad::gathered, "hadamard.cpu.gathered", true},
   });
   if (!p.has_base) return plan;
-  const int columns = 1 << plan.passes.back().run_bits();
+  const int n = p.order << p.bits;
   plan.product = choose<CpuProduct>({
-      {CpuProduct::two_vectors, "hadamard.cpu.two_vectors", columns >= 2 * lanes},
-      {CpuProduct::four_lanes, "hadamard.cpu.four_lanes", true},
+      {CpuProduct::short_rows, "hadamard.cpu.short_rows",
+       p.inner == 1 && n >= kShortestRow && n <= kLongestShortRow},
+      {CpuProduct::tables, "hadamard.cpu.tables", true},
   });
   return plan;
 }
 
-CudaPlan plan_on_gpu(const Transform& p, const Between& between, const GpuLimits& gpu,
-                     bool has_tf32_code) {
-  const int tile_bits = cuda_tile_bits(p.x.dtype, gpu.shared_bytes);
-  CudaPlan plan{passes_of(p, tile_bits, between), CudaProduct::none};
+CudaPlan plan_on_gpu(const Transform& p, const Buffers& buffers, const GpuLimits& gpu,
+                     bool has_tensor_code) {
+  const bool in_output = buffers.home == MatrixHome::output;
+  CudaPlan plan{passes_of(p, cuda_tiling(p.x.dtype, gpu.shared_bytes), buffers.between, in_output),
+                CudaProduct::none};
   if (!p.has_base) return plan;
+  const bool panels = has_tensor_code && !in_output && suits_panels(p) &&
+                      Panels(p).shared_bytes() <= gpu.shared_bytes;
   // A warp's products take four rows of 32 columns.
-  const bool tensor_cores = has_tf32_code && traits_of(p.x.dtype).computed_in == DType::f32 &&
-                            p.order >= 4 && plan.passes.back().run_bits() >= 5;
+  const bool tensor_cores = has_tensor_code && traits_of(p.x.dtype).computed_in == DType::f32 &&
+                            p.order >= 4 &&
+                            std::ranges::find_if(plan.passes, &Pass::has_base)->run_bits() >= 5;
   plan.product = choose<CudaProduct>({
+      {CudaProduct::panels, "hadamard.cuda.panels", panels,
+       size_of(p.x.dtype) == 2 || p.order >= 64},
       {CudaProduct::tensor_cores, "hadamard.cuda.tensor_cores", tensor_cores, tf32_is_fast(gpu)},
       {CudaProduct::threads, "hadamard.cuda.threads", true},
   });
+  if (plan.product == CudaProduct::panels) plan.passes.clear();
   return plan;
 }
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tf_fastops as fo
 from reference import hadamard as reference
 from support import rejected
+from tf_fastops._hadamard import calls
 
 ORDERS = [n for n in range(1, 257) if reference.base_for(n) is not None]
 
@@ -22,6 +23,34 @@ def test_every_matrix_follows_its_definition():
     for n in set(range(1, 257)) - set(ORDERS):
         with rejected("no Hadamard transform"):
             fo.hadamard_matrix(n)
+
+
+def test_orders_up_to_1024():
+    def base_order(n):
+        return len(calls.base_matrix(n, ""))
+
+    assert [base_order(n) for n in (1600, 2880, 10944, 29568)] == [200, 180, 684, 924]
+    for n in (684, 924, 1020):
+        np.testing.assert_array_equal(fo.hadamard_matrix(n), reference.construct(n))
+
+
+def test_more_bases_than_are_kept():
+    rng = np.random.default_rng(0)
+    bases = [rng.permutation(fo.hadamard_matrix(12)) for _ in range(40)]
+    for base in bases + bases[:2]:
+        np.testing.assert_array_equal(fo.hadamard_transform(np.eye(12), axis=0, base=base), base)
+
+
+def test_a_base_or_signs_changed_in_place_are_read_again():
+    base, signs, x = fo.hadamard_matrix(2), np.ones(2), tf.constant([1.0, 2.0])
+    assert fo.hadamard_transform(x, signs=signs, base=base).numpy().tolist() == [3, -1]
+    base[0], signs[0] = -1, 3
+    assert fo.hadamard_transform(x, signs=signs, base=base).numpy().tolist() == [-5, 1]
+
+
+def test_an_empty_scale_is_refused():
+    with rejected("scale is ''"):
+        calls.ops.fastops_hadamard(tf.ones(2), [], scale="")
 
 
 def test_matrices_never_change():
@@ -73,6 +102,8 @@ X = np.ones((2, 8), np.float32)
 BAD = {
     "size 3; the next size that works is 4": lambda: fo.hadamard_transform([1, 2, 3]),
     "is 96, and the largest block_size that works is 4": lambda: fo.hadamard_transform([1] * 92),
+    "works is 128, which is also fast": lambda: fo.hadamard_transform(np.ones(13696)),
+    "works is 24; a fast one is 8": lambda: fo.hadamard_transform(np.ones(24 * 107)),
     "x has dtype int32": lambda: fo.hadamard_transform(tf.constant([1, 2])),
     "x has dtype int64": lambda: fo.hadamard_transform(np.array([1, 2])),
     "x is a scalar": lambda: fo.hadamard_transform(1.0),

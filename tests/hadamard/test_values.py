@@ -14,7 +14,7 @@ from reference import hadamard as reference
 from support import check_all_gradients, gradients, rounded
 from tolerance import assert_within
 
-MODEL_SIZES = [384, 576, 768, 3584, 5120, 11008, 13824, 14336, 18944]
+MODEL_SIZES = [384, 576, 768, 3584, 5120, 10944, 11008, 13824, 14336, 18944, 29568]
 both_forms = pytest.mark.parametrize(
     "form", [contextlib.nullcontext, fo.portable], ids=["native", "portable"]
 )

@@ -8,12 +8,34 @@ import pytest
 
 from bench import harness
 from bench.harness import FLOATS, Call
-from kernels.hadamard_cases import HARD_NUMBERS, spikes
+from kernels.hadamard_cases import HARD_NUMBERS, small_integers, spikes
 from kernels.plans import assert_every_strategy_ran, check_every_plan
 from reference import hadamard as reference
 from tolerance import assert_within
 
 every_dtype = pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)
+OTHER_SIZES = [
+    12,
+    20,
+    24,
+    36,
+    44,
+    48,
+    80,
+    96,
+    172,
+    192,
+    252,
+    384,
+    576,
+    640,
+    768,
+    1600,
+    3584,
+    5120,
+    10944,
+]
+OTHER_SIZES += [11008, 14336, 18944, 24576, 29568]
 
 
 def call_of(x, signs=None, scale=1.0, base=None, **attributes):
@@ -39,7 +61,7 @@ def check_noise(on_gpu, shape, dtype, signed=False, **options):
 
 
 def test_every_strategy(on_gpu):
-    choices = check_noise(on_gpu, (9, 768), np.float32)
+    choices = check_noise(on_gpu, (9, 768 if on_gpu else 24), np.float32)
     if on_gpu:  # tensor cores take a GPU and a build for compute capability 8.0
         assert {c.taken for c in choices} == set().union(*(c.possible for c in choices))
     else:
@@ -53,7 +75,7 @@ def test_powers_of_two(on_gpu, dtype, bits):
 
 
 @every_dtype
-@pytest.mark.parametrize("n", [12, 24, 80, 172, 252, 384, 576, 640, 768, 11008, 14336, 24576])
+@pytest.mark.parametrize("n", OTHER_SIZES)
 def test_other_sizes(on_gpu, dtype, n):
     check_noise(on_gpu, (5000 // n + 1, n), dtype, transpose=dtype in FLOATS[::2])
 
@@ -83,6 +105,28 @@ def test_other_sizes(on_gpu, dtype, n):
 def test_axes_blocks_and_signs(on_gpu, shape, options, signs):
     for dtype in [np.float32, FLOATS[{"none": 0, "before": 1, "after": 3}[signs]]]:
         check_noise(on_gpu, shape, dtype, signs != "none", transpose=signs == "after", **options)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=["float16", "bfloat16"])
+@pytest.mark.parametrize(("n", "blocks"), [(192, 3), (640, 1), (3584, 2), (10944, 1)])
+def test_16_bit_data_under_signs(on_gpu, dtype, n, blocks):
+    """A GPU applies signs of ±1 to the stored bits, and must notice any other."""
+    x, signs = (array.astype(dtype) for array in small_integers((5, n * blocks)))
+    for last, transpose in [(1, False), (0.7, False), (0.7, True)]:
+        signs[-1] = last
+        check_plans(on_gpu, x, signs=signs, block_size=n, transpose=transpose, normalize=True)
+
+
+def test_one_long_16_bit_row_keeps_to_the_scratch_bound_of_a_gpu():
+    for n in (2**25, 12 << 21, 172 << 17):
+        x = np.empty((1, n), np.float16)  # never touched
+        assert harness.plan(call_of(x), gpu=True).scratch_bytes <= 2 * x.nbytes
+
+
+@pytest.mark.parametrize("shape", [(1, 2**16), (1, 12 << 13), (1, 640, 64)])
+def test_one_16_bit_row_of_several_passes(on_gpu, shape):
+    for transpose in (False, True):
+        check_noise(on_gpu, shape, np.float16, True, axis=1, transpose=transpose)
 
 
 @pytest.mark.parametrize("factor", [1, 32])

@@ -43,7 +43,7 @@ def construct(order):
 
 
 def base_for(n):
-    for order in range(1, min(n, 256) + 1):
+    for order in range(1, min(n, 1024) + 1):
         if n % order == 0 and (n // order).bit_count() == 1 and construct(order) is not None:
             return construct(order)
     return None

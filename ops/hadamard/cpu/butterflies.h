@@ -35,14 +35,6 @@ struct Butterflies {
     sweeps(to, count, max_of(low, kCacheBits), high, idle);
   }
 
-  // to[i][c] = sum over k of H[i][k] * from[k][c], for `run` columns c.
-  static void multiply(CpuProduct product, const A* matrix, int order, const A* from, A* to,
-                       int run) {
-    if (product == CpuProduct::two_vectors)
-      return multiply_by<2>(D(), matrix, order, from, to, run);
-    multiply_by<1>(hn::CappedTag<A, 4>(), matrix, order, from, to, run);
-  }
-
  private:
   // Fetches the next chunk evenly over all sweeps of this one, so that memory never waits for them.
   struct Lookahead {
@@ -141,32 +133,6 @@ struct Butterflies {
     for (; low + kRadixBits <= high; low += kRadixBits) sweep<kRadix>(data, count, 1 << low, next);
     if (high - low == 2) sweep<4>(data, count, 1 << low, next);
     if (high - low == 1) sweep<2>(data, count, 1 << low, next);
-  }
-
-  template <int kVectors, class Tag>
-  static void multiply_by(Tag d, const A* matrix, int order, const A* from, A* to, int run) {
-    constexpr int lanes = hn::MaxLanes(Tag());
-
-    for (int column = 0; column < run; column += kVectors * lanes) {
-      for (int first = 0; first < order; first += 4) {
-        hn::Vec<Tag> sums[4 * kVectors];
-        FASTOPS_UNROLL
-        for (int j = 0; j < 4 * kVectors; ++j) sums[j] = hn::Zero(d);
-        for (int k = 0; k < order; ++k) {
-          FASTOPS_UNROLL
-          for (int j = 0; j < 4 * kVectors; ++j) {
-            const auto x = hn::LoadU(d, from + k * run + column + j % kVectors * lanes);
-            sums[j] =
-                hn::MulAdd(hn::Set(d, matrix[first * order + 4 * k + j / kVectors]), x, sums[j]);
-          }
-        }
-        FASTOPS_UNROLL
-        for (int j = 0; j < 4 * kVectors; ++j) {
-          const int i = first + j / kVectors;
-          if (i < order) hn::StoreU(sums[j], d, to + i * run + column + j % kVectors * lanes);
-        }
-      }
-    }
   }
 };
 

@@ -1,7 +1,8 @@
 // Moves tiles through the butterflies. A contiguous float tile goes straight from input to output;
 // any other is gathered into a worker's buffer.
-#include "hadamard/base.h"
 #include "hadamard/cpu/butterflies.h"
+#include "hadamard/cpu/short_rows.h"
+#include "hadamard/cpu/tables.h"
 #include "hadamard/ops.h"
 #include "hadamard/plan.h"
 
@@ -39,8 +40,10 @@ void apply_signs(const Pass& pass, const Array& signs, int64_t at, int count, A*
 }
 
 template <class A>
-void run_tile(const CpuPlan& plan, const Pass& pass, const Tile& tile, const A* matrix, A* buffer) {
-  const int padded = round_up(tile.limit, Butterflies<A>::kBlock);
+void run_tile(const CpuPlan& plan, const Pass& pass, const Tile& tile, const uint8_t* matrix,
+              A* buffer) {
+  const bool short_rows = plan.product == CpuProduct::short_rows;
+  const int padded = short_rows ? tile.limit : round_up(tile.limit, Butterflies<A>::kBlock);
   const bool dense = plan.load == CpuLoad::direct && pass.contiguous() && padded == tile.limit;
   A* spare = buffer + kWorkerElements / 2;
   A* result = dense ? staging(pass.to, tile.origin, buffer) : buffer;
@@ -60,9 +63,13 @@ void run_tile(const CpuPlan& plan, const Pass& pass, const Tile& tile, const A* 
   }
 
   const int high = pass.run_bits();
-  Butterflies<A>::run(source, work, padded, pass.column_bits, high, pass.scale.as<A>());
-  for (int i = 0; pass.has_base && i < tile.limit; i += pass.order << high) {
-    Butterflies<A>::multiply(plan.product, matrix, pass.order, work + i, result + i, 1 << high);
+  const A scale = pass.scale.as<A>();
+  if (short_rows) {
+    const ShortRows<A> rows{reinterpret_cast<const A*>(matrix), pass.order << high, scale};
+    rows.run(source, result, tile.limit);
+  } else {
+    Butterflies<A>::run(source, work, padded, pass.column_bits, high, scale);
+    if (pass.has_base) Tables<A>(matrix, pass.order, high).run(work, result, tile.limit);
   }
 
   for_runs(pass, tile, [&](int i, int64_t at, int count) HWY_ATTR {
@@ -71,24 +78,16 @@ void run_tile(const CpuPlan& plan, const Pass& pass, const Tile& tile, const A* 
   });
 }
 
-// Four entries at a time: one by one, this would take longer than a small transform.
-template <class A>
-void expand_signs(const std::vector<uint32_t>& minus, int count, A* matrix) {
-  A quads[16][4];
-  for (int i = 0; i < 64; ++i) quads[i / 4][i % 4] = i / 4 >> i % 4 & 1 ? -1 : 1;
-  for (int i = 0; i < count; i += 4) {
-    std::memcpy(matrix + i, quads[minus[i / 32] >> i % 32 & 15], sizeof(quads[0]));
-  }
-}
-
 template <class A>
 void run_passes(const Transform& p, const Buffers& buffers, const Threads& threads) {
-  A* matrix = reinterpret_cast<A*>(buffers.matrix);
-  if (p.has_base) {
-    expand_signs(packed_minus_bits(p.order, p.given_base, p.transpose), packed_entries(p.order),
-                 matrix);
+  const auto base = p.has_base ? Base::of(p.order, p.given_base) : nullptr;
+  const CpuPlan plan = plan_on_cpu(p, buffers.between);
+  const uint8_t* matrix = nullptr;
+  if (plan.product == CpuProduct::short_rows) {
+    matrix = base->packed(pack_for_rows<A>, p.transpose, p.bits).data();
+  } else if (plan.product == CpuProduct::tables) {
+    matrix = base->packed(pack_for_tables, p.transpose).data();
   }
-  const CpuPlan plan = plan_on_cpu(p, buffers.between, Butterflies<A>::kLanes);
   for (const Pass& pass : plan.passes) {
     const int64_t tiles = pass.tiles(), tasks = min_of(plan.tasks, tiles);
     parallel_for(threads, tasks, [&](int64_t task, int worker) HWY_ATTR {
@@ -103,8 +102,7 @@ void run_passes(const Transform& p, const Buffers& buffers, const Threads& threa
 }  // namespace
 
 void run(const Transform& p, void* scratch, const Threads& threads) {
-  Arena arena(scratch);
-  const Buffers buffers(arena, p, Device::cpu);
+  const Buffers buffers(p, Device::cpu, scratch);
   visit_float(p.x.dtype, [&]<class T>(T) { run_passes<Computed<T>>(p, buffers, threads); });
 }
 

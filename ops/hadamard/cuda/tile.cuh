@@ -1,14 +1,11 @@
 // Moves a tile between the tensor and the registers of a block.
 #pragma once
 
-#include "core/cuda/launch.cuh"
 #include "core/pack.h"
+#include "hadamard/cuda/butterflies.cuh"
 #include "hadamard/plan.h"
 
 namespace fastops::hadamard {
-
-// A thread holds 32 elements: five bits of their position, and so five stages without an exchange.
-inline constexpr int kHeld = 32;
 
 // A position's place in shared memory. Runs of four stay together, and change places within their
 // 32 (the banks) by a linear function of the position's higher bits b5, b6, ...:

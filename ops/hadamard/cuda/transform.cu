@@ -4,43 +4,14 @@
 //
 // Which bits a pass transforms is a run-time mask, so one kernel serves every size up to its tile,
 // with as many rows in a tile as fit.
-#include <algorithm>
-#include <bit>
-
-#include "hadamard/base.h"
+#include "core/strategy.h"
+#include "hadamard/cuda/matrix.cuh"
+#include "hadamard/cuda/panels.h"
 #include "hadamard/cuda/product.cuh"
 #include "hadamard/ops.h"
 
 namespace fastops::hadamard {
 namespace {
-
-// Transforms the bits of the register number that `mask` has.
-template <class A>
-__device__ __forceinline__ void stages(A (&held)[kHeld], int mask) {
-#pragma unroll
-  for (int step = 1; step < kHeld; step *= 2) {
-    if (!(mask & step)) continue;
-#pragma unroll
-    for (int r = 0; r < kHeld; ++r) {
-      if (r & step) continue;
-      const A sum = held[r] + held[r + step];
-      held[r + step] = held[r] - held[r + step];
-      held[r] = sum;
-    }
-  }
-}
-
-// A stage that may be skipped costs half as much again in register moves. So the masks of
-// contiguous rows, which are kMask less some of its top bits, get code of their own.
-template <int kMask, class A>
-__device__ __forceinline__ void butterflies(A (&held)[kHeld], int mask) {
-  if (mask % kHeld == kMask) return stages(held, kMask);
-  if constexpr (kMask == 0) {
-    stages(held, mask);
-  } else {
-    butterflies<kMask - int(std::bit_floor<unsigned>(kMask))>(held, mask);
-  }
-}
 
 __device__ __forceinline__ int bit_mask(const Pass& pass) {
   return ((1 << pass.bits) - 1) << pass.column_bits;
@@ -78,12 +49,11 @@ __device__ __forceinline__ void transform_in_warps(const Pass& pass, const Tile&
   __syncthreads();
 }
 
-// A thread's last round has the tile's top bits, and as many of its lowest as there is room for.
 template <class A, int kTileBits>
 __global__ void __launch_bounds__(1 << (kTileBits - 5), (1 << (17 - kTileBits)) / sizeof(A))
     sylvester_kernel(const __grid_constant__ Pass pass) {
-  constexpr int kVectorBits = min_of(kLargestTileBits - kTileBits, 2), kVector = 1 << kVectorBits;
-  constexpr int kStrideBits = kTileBits - 5 + kVectorBits;
+  using Top = TopRound<kTileBits>;
+  constexpr int kVector = Top::kVector;
   const Tile tile(pass, blockIdx.x);
   A* shared = shared_memory<A>();
   transform_in_warps(pass, tile, shared);
@@ -93,14 +63,13 @@ __global__ void __launch_bounds__(1 << (kTileBits - 5), (1 << (17 - kTileBits)) 
   A held[kHeld];
 #pragma unroll
   for (int g = 0; g < kHeld / kVector; ++g) {
-    const auto values = load_pack<kVector>(shared + (swizzle(first) ^ swizzle(g << kStrideBits)));
+    const auto values = load_pack<kVector>(shared + (swizzle(first) ^ swizzle(g * Top::kStride)));
 #pragma unroll
     for (int i = 0; i < kVector; ++i) held[g * kVector + i] = values[i];
   }
-  constexpr int kShift = kWarpTileBits - kStrideBits + kVectorBits;
-  butterflies<kHeld - (1 << kShift)>(held, bit_mask(pass) >> kWarpTileBits << kShift);
+  Top::transform(held, bit_mask(pass));
   store_tile<kVector>(
-      pass, tile, held, first, [](int g) { return g << kStrideBits; }, [](int) { return true; });
+      pass, tile, held, first, [](int g) { return g * Top::kStride; }, [](int) { return true; });
 }
 
 template <class A>
@@ -112,27 +81,30 @@ __global__ void __launch_bounds__(sizeof(A) == 4 ? 1024 : 256)
   product.run(pass, tile, shared);
 }
 
-// The matrix travels as kernel arguments, since a copy from the host's heap would wait.
-struct SignBits {
-  static constexpr int kCount = 30 << 10;
-  uint32_t words[kCount / 32];
-};
+// A bit for each of `packed_entries`, set if it is -1.
+Base::Bytes pack_for_tiles(const Factor& factor) {
+  const int order = factor.order();
+  Base::Bytes bits(ceil_div(packed_entries(order), 8));
+  for (int entry = 0; entry < packed_entries(order); ++entry) {
+    const int i = entry / 4 / order * 4 + entry % 4, k = entry / 4 % order;
+    bits[entry / 8] |= factor.is_minus(i, k) << entry % 8;
+  }
+  return bits;
+}
 
 template <class A>
-__global__ void expand_signs(const __grid_constant__ SignBits minus, int count, A* matrix) {
+__global__ void expand_signs(const __grid_constant__ Parcel minus, int count, A* matrix) {
   const int i = thread_index();
   if (i < count) matrix[i] = minus.words[i / 32] >> i % 32 & 1 ? -1 : 1;
 }
 
 template <class A>
 void upload_matrix(const Transform& p, A* matrix, Stream stream) {
-  const std::vector<uint32_t> minus = packed_minus_bits(p.order, p.given_base, p.transpose);
-  for (int first = 0; first < packed_entries(p.order); first += SignBits::kCount) {
-    const int count = min_of(packed_entries(p.order) - first, SignBits::kCount);
-    SignBits bits{};
-    std::copy_n(minus.begin() + first / 32, ceil_div(count, 32), bits.words);
-    launch(expand_signs<A>, grid_for(count), stream, bits, count, matrix + first);
-  }
+  const auto base = Base::of(p.order, p.given_base);
+  for_parcels(base->packed(pack_for_tiles, p.transpose), [&](const Parcel& minus, int word) {
+    const int count = min_of(packed_entries(p.order) - 32 * word, 32 * Parcel::kWords);
+    launch(expand_signs<A>, grid_for(count), stream, minus, count, matrix + 32 * word);
+  });
 }
 
 template <class A, int kTileBits = sizeof(A) == 4 ? kLargestTileBits : kLargestDoubleTileBits>
@@ -144,7 +116,7 @@ auto sylvester_kernel_for(int tile_size) {
 }
 
 // The GPU's own capability does not tell: it may run PTX that was compiled for an older one.
-bool has_tf32_code() {
+bool has_tensor_code() {
   cudaFuncAttributes kernel;
   check_cuda(cudaFuncGetAttributes(&kernel, base_kernel<float>));
   return kernel.ptxVersion >= 80;
@@ -153,9 +125,9 @@ bool has_tf32_code() {
 template <class A>
 void run_passes(const Transform& p, const Buffers& buffers, Stream stream) {
   A* matrix = reinterpret_cast<A*>(buffers.matrix);
+  const CudaPlan plan = plan_on_gpu(p, buffers, gpu_limits(), p.has_base && has_tensor_code());
+  if (plan.product == CudaProduct::panels) return run_in_panels(p, buffers.matrix, stream);
   if (p.has_base) upload_matrix(p, matrix, stream);
-  const CudaPlan plan =
-      plan_on_gpu(p, buffers.between, gpu_limits(), p.has_base && has_tf32_code());
   for (const Pass& pass : plan.passes) {
     const int size = round_up(pass.tile_size(), 1 << kWarpTileBits);
     const Grid grid{pass.tiles(), size / kHeld, size * int{sizeof(A)}};
@@ -167,11 +139,28 @@ void run_passes(const Transform& p, const Buffers& buffers, Stream stream) {
   }
 }
 
+// A T4's, which has the least of any, stands in where there is no GPU to ask.
+int ask_least_shared_bytes() {
+  constexpr int kOfT4 = 64 << 10;
+  int count = 0, least = INT32_MAX;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return cudaGetLastError(), kOfT4;
+  for (int device = 0, bytes; device < count; ++device) {
+    check_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    least = min_of(least, bytes);
+  }
+  return least;
+}
+
 }  // namespace
 
+int least_shared_bytes() {
+  static const int least = ask_least_shared_bytes();
+  const Steering* test = steering();
+  return test && test->shared_bytes ? min_of(least, test->shared_bytes) : least;
+}
+
 void run_on_cuda(const Transform& p, void* scratch, Stream stream) {
-  Arena arena(scratch);
-  const Buffers buffers(arena, p, Device::cuda);
+  const Buffers buffers(p, Device::cuda, scratch);
   visit_float(p.x.dtype, [&]<class T>(T) { run_passes<Computed<T>>(p, buffers, stream); });
 }
 

@@ -1,0 +1,10 @@
+// The strategy `CudaProduct::panels`.
+#pragma once
+
+#include "hadamard/plan.h"
+
+namespace fastops::hadamard {
+
+void run_in_panels(const Transform& p, void* matrix, Stream stream);
+
+}  // namespace fastops::hadamard
