@@ -11,6 +11,7 @@ from .._autograph import as_written
 from .._convert import TensorLike
 from .._forms import replaceable
 from . import calls
+from .arguments import base_as_text, run_size, with_signs
 
 _transform = replaceable(calls.transform)
 
@@ -44,9 +45,7 @@ def hadamard_transform(
     Returns:
         A tensor like `x`.
     """
-    x, signs = _convert.data(_convert.FLOATS, x=x, signs=signs)
-    if block_size is not None and _convert.attribute("block_size", block_size) < 1:
-        raise ValueError(f"block_size is {block_size}; it must be at least 1")
+    x, signs = with_signs(x, signs)
     dtype, scaled_after = None, _convert.is_tensor(scale)
     if scaled_after:  # in float32: 16-bit data is rounded once, and cannot overflow on the way
         dtype, x = x.dtype, _convert.widen(x)
@@ -58,8 +57,8 @@ def hadamard_transform(
         normalize=bool(normalize),
         axis=_convert.attribute("axis", axis),
         transpose=bool(transpose),
-        block_size=int(block_size or 0),
-        base=_as_text(base),
+        block_size=run_size("block_size", block_size),
+        base=base_as_text(base),
         name=name,
     )
     return tf.cast(y * tf.cast(_real_scalar(scale), y.dtype), dtype) if scaled_after else y
@@ -71,7 +70,7 @@ def hadamard_matrix(n: int, base: TensorLike = None, *, name: str | None = None)
 
     It is `kron(H_K, H_2^k)`, with Sylvester's matrix on the right. It is the same in every release.
     """
-    matrix = calls.base_matrix(_convert.size("n", _convert.integer("n", n)), _as_text(base))
+    matrix = calls.base_matrix(_convert.size("n", _convert.integer("n", n)), base_as_text(base))
     order, size = len(matrix), int(n) // len(matrix)
     result = np.empty((order, size, order, size), np.int8)  # first, so that a huge n fails at once
     result[:, 0, :, 0] = matrix
@@ -107,17 +106,3 @@ def _real_scalar(scale: TensorLike) -> tf.Tensor:
     if tensor.shape.rank or not (tensor.dtype.is_floating or tensor.dtype.is_integer):
         raise TypeError(f"scale is {scale!r}; it must be a real number")
     return tf.ensure_shape(tensor, []) if tensor.shape.rank is None else tensor
-
-
-def _as_text(base: TensorLike) -> str:
-    if base is None:
-        return ""
-    known = tf.get_static_value(base) if _convert.is_tensor(base) else base
-    if known is None:
-        raise TypeError(f"base is {base!r}; it must be a Python or NumPy value")
-    matrix = _convert.array_of("base", known)
-    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
-        raise ValueError(f"base has shape {matrix.shape}; it must be a square matrix")
-    if not ((matrix == 1) | (matrix == -1)).all():
-        raise ValueError("base is not a Hadamard matrix: every entry must be 1 or -1")
-    return np.where(matrix > 0, b"+", b"-").tobytes().decode()
