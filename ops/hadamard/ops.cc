@@ -36,25 +36,70 @@ int64_t scratch_bytes(const Call& call, Device device) {
   return is_empty(call) ? 0 : Buffers(transform_of(call), device).bytes;
 }
 
+// float64 is cast beforehand, since the rotation is in float32.
+constexpr char kRowTypes[] = ": {half, bfloat16, float} = DT_FLOAT";
+
+// The three ops of rotated quantisation differ only in their arguments.
+OpDescription with_quantization_kernels(OpDescription op) {
+  op.attributes.insert(op.attributes.begin(),
+                       {concat("T", kRowTypes), "format: string = 'int8'", "block_size: int = 0"});
+  op.scratch_bytes = [](const Call& call, Device device) {
+    const auto q = quantization_of(call);
+    return q ? QuantizationPlan(*q, device).bytes : 0;
+  };
+  op.cpu = [](const Call& call, const Threads& threads) {
+    if (const auto q = quantization_of(call)) run_on_cpu(*q, call.scratch, threads);
+  };
+  op.cuda = FASTOPS_CUDA_ENTRY([](const Call& call, Stream stream) {
+    if (const auto q = quantization_of(call)) run_on_cuda(*q, call.scratch, stream);
+  });
+  return op;
+}
+
+OpDescription transform_op() {
+  return {.name = "FastopsHadamard",
+          .inputs = {{"x", "T"}, {"signs", "T", Argument::optional}},
+          .outputs = {{"y", "T"}},
+          // The scale is text because a float attribute has only 32 bits.
+          .attributes = {kFloatTypes, "scale: string = '1'", "normalize: bool = false",
+                         "axis: int = -1", "transpose: bool = false", "block_size: int = 0",
+                         "base: string = ''"},
+          .infer = infer,
+          .scratch_bytes = scratch_bytes,
+          .cpu =
+              [](const Call& call, const Threads& threads) {
+                if (!is_empty(call)) run_on_cpu(transform_of(call), call.scratch, threads);
+              },
+          .cuda = FASTOPS_CUDA_ENTRY([](const Call& call, Stream stream) {
+            if (!is_empty(call)) run_on_cuda(transform_of(call), call.scratch, stream);
+          })};
+}
+
 }  // namespace
 
 std::vector<OpDescription> ops() {
-  return {{.name = "FastopsHadamard",
-           .inputs = {{"x", "T"}, {"signs", "T", Argument::optional}},
-           .outputs = {{"y", "T"}},
-           // The scale is text because a float attribute has only 32 bits.
-           .attributes = {kFloatTypes, "scale: string = '1'", "normalize: bool = false",
-                          "axis: int = -1", "transpose: bool = false", "block_size: int = 0",
-                          "base: string = ''"},
-           .infer = infer,
-           .scratch_bytes = scratch_bytes,
-           .cpu =
-               [](const Call& call, const Threads& threads) {
-                 if (!is_empty(call)) run_on_cpu(transform_of(call), call.scratch, threads);
-               },
-           .cuda = FASTOPS_CUDA_ENTRY([](const Call& call, Stream stream) {
-             if (!is_empty(call)) run_on_cuda(transform_of(call), call.scratch, stream);
-           })}};
+  const Argument x{"x", "T"}, signs{"signs", "T", Argument::optional};
+  const Argument codes{"codes", "Tcodes"}, scales{"scales", "Tscales"};
+  const std::string group_size = "group_size: int = 0";
+  const std::string code_types = "Tcodes: {int8, uint8} = DT_INT8";
+  const std::string scale_types = "Tscales: {float, uint8} = DT_FLOAT";
+  return {
+      transform_op(),
+      with_quantization_kernels({.name = "FastopsHadamardQuantize",
+                                 .inputs = {x, signs},
+                                 .outputs = {codes, scales},
+                                 .attributes = {group_size, code_types, scale_types},
+                                 .infer = infer_quantize}),
+      with_quantization_kernels({.name = "FastopsHadamardDequantize",
+                                 .inputs = {codes, scales, signs},
+                                 .outputs = {{"y", "Ty"}},
+                                 .attributes = {code_types, scale_types, concat("Ty", kRowTypes)},
+                                 .infer = infer_dequantize}),
+      with_quantization_kernels({.name = "FastopsHadamardFakeQuantize",
+                                 .inputs = {x, signs},
+                                 .outputs = {{"y", "T"}},
+                                 .attributes = {group_size},
+                                 .infer = infer_fake_quantize})};
 }
 
 }  // namespace fastops::hadamard

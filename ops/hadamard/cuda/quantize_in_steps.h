@@ -1,0 +1,10 @@
+// The middle step of `Rotation::in_steps`.
+#pragma once
+
+#include "hadamard/quantization.h"
+
+namespace fastops::hadamard {
+
+void recode_on_cuda(const Quantization& part, const QuantizationPlan& plan, Stream stream);
+
+}  // namespace fastops::hadamard

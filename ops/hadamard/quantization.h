@@ -1,0 +1,64 @@
+// A checked call of rotated quantisation, and how each device runs it.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "hadamard/formats.h"
+#include "hadamard/problem.h"
+
+namespace fastops::hadamard {
+
+// Rotates and encodes `x`, or else reads the codes. Then decodes and rotates back into `y`, or else
+// writes the codes. The tensor is not empty.
+struct Quantization {
+  Array x, y, signs;
+  uint8_t* codes;
+  void* scales;
+  Format format;
+  int64_t elements, length, block, group;
+  int64_t unit;  // the shortest run that is whole blocks, groups and bytes
+  float norm;    // 1 / √block
+
+  // Elements [first, first + count), which are whole units.
+  Quantization part(int64_t first, int64_t count) const;
+};
+
+// The shape rules of the three ops.
+Shapes infer_quantize(const Call& call);
+Shapes infer_dequantize(const Call& call);
+Shapes infer_fake_quantize(const Call& call);
+
+// Nothing if the call has no elements.
+std::optional<Quantization> quantization_of(const Call& call);
+
+enum class Rotation {
+  fused,     // a tile of whole units stays on chip; wins wherever it is possible
+  in_steps,  // through float32 scratch, by the transform's own kernels; serves every call
+};
+
+// A GPU's tile has this many floats in shared memory for every 32 elements.
+inline constexpr int kSharedPer32 = 36;
+// ... and a word for each group's largest magnitude.
+constexpr int shared_bytes_of_tile(int bits) { return (kSharedPer32 + 1) * 4 << (bits - 5); }
+
+struct QuantizationPlan {
+  Rotation rotation;
+  int tile_bits = 0, tile = 0;  // if fused: the room, and the elements that it takes
+  int64_t round = 0;            // if in steps: the elements of one round
+  float* values = nullptr;      // a round, or a CPU's tile for each worker
+  uint32_t* largest = nullptr;  // a GPU's, for each group of a round
+  void* transform_scratch = nullptr;
+  int64_t bytes = 0;
+
+  // With no scratch it only counts.
+  QuantizationPlan(const Quantization& q, Device device, void* scratch = nullptr);
+};
+
+// Runs `Rotation::in_steps`. `recode` does a part's encoding and decoding in the plan's values,
+// which the rotation before it has not normalised.
+void run_in_steps(const Quantization& q, const QuantizationPlan& plan,
+                  const std::function<void(const Transform&)>& transform,
+                  const std::function<void(const Quantization& part)>& recode);
+
+}  // namespace fastops::hadamard

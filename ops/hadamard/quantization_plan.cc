@@ -1,0 +1,76 @@
+#include "core/cpu/parallel.h"
+#include "core/strategy.h"
+#include "hadamard/base.h"
+#include "hadamard/plan.h"
+#include "hadamard/quantization.h"
+
+namespace fastops::hadamard {
+namespace {
+
+// A round's values, their maxima and the transform's scratch together stay below 64 MB.
+constexpr int64_t kRoundElements = 1 << 22;
+
+// From `q.x` into `values`, or from those back into `q.y`.
+Transform rotation_of(const Quantization& q, float* values, bool back) {
+  const Array staged(values, DType::f32);
+  const int order = base_order(q.block, "");
+  return {.x = back ? staged : q.x,
+          .y = back ? q.y : staged,
+          .signs = q.signs,
+          .elements = q.elements,
+          .length = q.length,
+          .inner = 1,
+          .order = order,
+          .bits = ceil_log2(q.block / order),
+          .has_base = order > 1,
+          .has_signs = bool(q.signs),
+          .transpose = back,
+          .scale = back ? q.norm : 1,
+          .scratch_limit = INT64_MAX};
+}
+
+// A GPU's thread takes 32 neighbours with one scale, and counts signs in 32 bits.
+bool fits_a_gpu_tile(const Quantization& q, int tile_bits) {
+  return q.group % 32 == 0 && q.length < 1 << 30 &&
+         shared_bytes_of_tile(tile_bits) <= least_shared_bytes();
+}
+
+}  // namespace
+
+QuantizationPlan::QuantizationPlan(const Quantization& q, Device device, void* scratch) {
+  const bool cpu = device == Device::cpu;
+  const int bits = max_of(ceil_log2(q.unit), kSmallestTileBits);
+  const bool fits = std::has_single_bit<uint64_t>(q.block) && bits <= kLargestTileBits &&
+                    (cpu || fits_a_gpu_tile(q, bits));
+  rotation = choose<Rotation>({
+      {Rotation::fused, "hadamard.quantize.fused", fits},
+      {Rotation::in_steps, "hadamard.quantize.in_steps", true},
+  });
+  Arena arena(scratch);
+  if (rotation == Rotation::fused) {
+    tile_bits = bits;
+    tile = (1 << bits) / q.unit * q.unit;
+    values = arena.take<float>(cpu ? workers_for(cpu_tasks(q.elements)) << bits : 0);
+  } else {
+    const int64_t slab = q.signs ? q.length : q.unit;  // a round starts at the first sign
+    round = min_of(max_of(part_size(kRoundElements, 1 << 12) / slab, 1) * slab, q.elements);
+    values = arena.take<float>(round);
+    largest = arena.take<uint32_t>(cpu ? 0 : round / q.group);
+    const Transform most = rotation_of(q.part(0, round), values, bool(q.y));
+    transform_scratch = arena.take<char>(Buffers(most, device).bytes);
+  }
+  bytes = arena.bytes();
+}
+
+void run_in_steps(const Quantization& q, const QuantizationPlan& plan,
+                  const std::function<void(const Transform&)>& transform,
+                  const std::function<void(const Quantization& part)>& recode) {
+  for (int64_t first = 0; first < q.elements; first += plan.round) {
+    const Quantization part = q.part(first, min_of(plan.round, q.elements - first));
+    if (q.x) transform(rotation_of(part, plan.values, false));
+    recode(part);
+    if (q.y) transform(rotation_of(part, plan.values, true));
+  }
+}
+
+}  // namespace fastops::hadamard
