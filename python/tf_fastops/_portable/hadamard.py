@@ -1,4 +1,4 @@
-"""The Hadamard transform as butterflies, and one product with H_K."""
+"""The Hadamard transform as butterflies and one product with H_K, and rotated quantisation."""
 
 import math
 
@@ -8,7 +8,8 @@ import tensorflow as tf
 from .._convert import widen
 from .._forms import FormsOfCalls
 from .._hadamard import calls
-from .._hadamard.calls import base_matrix
+from .._hadamard.calls import base_matrix, default_block
+from . import formats
 from .shared import sizes
 
 
@@ -67,4 +68,69 @@ def transform(
     return tf.cast(tf.transpose(y, swap) if moved else y, x.dtype)
 
 
-FORMS: FormsOfCalls = {calls.transform: transform}
+def _known_length(x: tf.Tensor, instead: str) -> int:
+    length: int | None = x.shape[-1]
+    if length is None:
+        raise ValueError(
+            f"inside fo.portable(), the last axis of {x.shape} needs a known length, or a {instead}"
+        )
+    return length
+
+
+def _rotate(x: tf.Tensor, signs: tf.Tensor | None, block_size: int, back: bool) -> tf.Tensor:
+    block_size = block_size or default_block(_known_length(x, "block_size"))
+    return transform(widen(x), signs, transpose=back, block_size=block_size, **calls.ROTATION)
+
+
+def _encode(
+    x: tf.Tensor, signs: tf.Tensor | None, format: str, block_size: int, group_size: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Codes as [..., groups, group_size] and scales as [..., groups, 1], both in float32."""
+    y = tf.stop_gradient(_rotate(x, signs, block_size, back=False))
+    if not group_size and format == "mxfp4":
+        group_size = math.gcd(_known_length(x, "group_size"), 32)
+    group_size = group_size or block_size or default_block(x.shape[-1])
+    *leading, length = sizes(x)
+    return formats.encode(tf.reshape(y, [*leading, length // group_size, group_size]), format)
+
+
+def quantize(
+    x: tf.Tensor, signs: tf.Tensor | None, *, format: str, block_size: int, group_size: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    codes, scales = _encode(x, signs, format, block_size, group_size)
+    scales = tf.cast(tf.squeeze(scales, -1), calls.FORMATS[format][1])
+    return formats.pack(tf.reshape(codes, sizes(x)), format), scales
+
+
+def dequantize(
+    codes: tf.Tensor,
+    scales: tf.Tensor,
+    signs: tf.Tensor | None,
+    *,
+    format: str,
+    block_size: int,
+    dtype: tf.DType,
+) -> tf.Tensor:
+    codes = formats.unpack(codes, format)
+    shape, groups = sizes(codes), sizes(scales)
+    group_size = shape[-1] // (groups[-1] if tf.is_tensor(groups[-1]) else groups[-1] or 1)
+    steps = tf.expand_dims(tf.cast(scales, tf.float32), -1)
+    y = formats.decode(tf.reshape(codes, [*groups, group_size]), steps, format)
+    return tf.cast(_rotate(tf.reshape(y, shape), signs, block_size, back=True), dtype)
+
+
+def fake_quantize(
+    x: tf.Tensor, signs: tf.Tensor | None, *, format: str, block_size: int, group_size: int
+) -> tf.Tensor:
+    y = formats.decode(*_encode(x, signs, format, block_size, group_size), format)
+    rounded = _rotate(tf.reshape(y, sizes(x)), signs, block_size, back=True)
+    exact = widen(x) if signs is None else widen(x) * tf.square(widen(signs))
+    return tf.cast(tf.stop_gradient(rounded) + (exact - tf.stop_gradient(exact)), x.dtype)
+
+
+FORMS: FormsOfCalls = {
+    calls.transform: transform,
+    calls.quantize: quantize,
+    calls.dequantize: dequantize,
+    calls.fake_quantize: fake_quantize,
+}
