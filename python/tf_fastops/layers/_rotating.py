@@ -1,0 +1,177 @@
+"""Rewrites a model so that its Dense layers work in a rotated basis."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+
+from .. import _convert
+from .._hadamard import hadamard_transform, random_signs
+from .._hadamard.calls import base_matrix
+from ._hadamard import Hadamard
+
+_LARGEST_ORDER = 64  # a larger base matrix costs more time than its longer block is worth
+_PROJECTIONS = (keras.layers.Dense, keras.layers.EinsumDense)
+
+
+def rotate_dense(model: keras.Model, seed: int = 0, *, name: str | None = None) -> keras.Model:
+    """Return a copy that computes the same, with a rotated input and kernel for each `Dense`.
+
+    A rotation spreads out large values, so the copy loses less in `quantize("int8")`. A `Hadamard`
+    layer comes before each `Dense`, which keeps its name, takes in its LoRA weights, and drops its
+    kernel constraint. A warning names the layers that stay as they were. The copy is not compiled.
+
+    Args:
+        model: A built Sequential or functional model. It is left alone.
+        seed: For the rotations' signs.
+        name: The copy's name; by default the model's.
+    """
+    if not _is_graph(model):
+        raise TypeError(f"model is {model!r}; it must be a Sequential or functional Keras model")
+    if not model.built:
+        raise ValueError("model is not built; give it a keras.Input, or call it once")
+    rewriter = _Rewriter(model, _convert.integer("seed", seed))
+    with keras.saving.custom_object_scope(_custom_objects(model)):
+        rotated = rewriter.graph(model, name or model.name)
+    if rewriter.missed:
+        warnings.warn(f"rotate_dense could not reach {'; '.join(rewriter.missed)}", stacklevel=2)
+    return rotated
+
+
+def _layers_in(layer: keras.Layer) -> Iterator[keras.Layer]:
+    yield from layer._flatten_layers()  # nothing public lists the layers in a layer
+
+
+def _is_graph(layer: Any) -> bool:
+    """Whether it is a model that only calls its layers. A subclass may do more."""
+    if not isinstance(layer, keras.Model):
+        return False
+    owner = next(base for base in type(layer).__mro__ if "call" in vars(base))
+    return owner is keras.Sequential or (
+        issubclass(owner, keras.Function) and owner.__module__.startswith("keras.")
+    )
+
+
+def _custom_objects(model: keras.Model) -> dict[str, Any]:
+    """The model's own classes and activations, so that copying needs none to be registered."""
+    parts: list[Any] = [
+        part
+        for layer in _layers_in(model)
+        for part in (type(layer), getattr(layer, "activation", None))
+    ]
+    return {
+        part.__name__: part
+        for part in parts
+        if hasattr(part, "__name__") and not part.__module__.startswith("keras.")
+    }
+
+
+def _block_size(length: int) -> int:
+    """The longest block that divides `length` and has a small base matrix."""
+    longest = 1
+    for odd in range(1, _LARGEST_ORDER, 2):
+        size = odd * (length & -length)
+        try:
+            if length % size == 0 and len(base_matrix(size, "")) <= _LARGEST_ORDER:
+                longest = size
+        except ValueError:  # there is no transform of this size
+            continue
+    return longest
+
+
+def _obstacle(layer: keras.Layer) -> str | None:
+    if type(layer) is not keras.layers.Dense:
+        return f"its class is {type(layer).__name__}"
+    if layer.quantization_mode:
+        return "it is quantised already"
+    if layer.kernel.shape[0] % 2:
+        return f"it has an odd number of inputs, {layer.kernel.shape[0]}"
+    given = getattr(layer, "input", None)
+    if given is not None and (
+        given.sparse or given.ragged or not keras.backend.is_float_dtype(given.dtype)
+    ):
+        return "its input is not a dense float tensor"
+    return None
+
+
+class _Rewriter:
+    def __init__(self, model: keras.Model, seed: int) -> None:
+        self.missed: list[str] = []
+        self._seed = seed
+        self._names = {layer.name for layer in _layers_in(model)}
+        self._copies: dict[int, Any] = {}  # so that a shared layer stays shared
+        self._rotations: dict[int, Hadamard] = {}  # by the copy that each comes before
+
+    def graph(self, model: keras.Model, name: str) -> keras.Model:
+        if isinstance(model, keras.Sequential):
+            return self._sequence(model, name)
+        # A new view of the graph, since Keras would also clone a compiled model's loss and metrics.
+        view = keras.Model(model.input, model.output, name=name)
+        result = keras.models.clone_model(view, clone_function=self._copy, call_function=self._call)
+        if not model.trainable:
+            result.trainable = False
+        return result
+
+    def _sequence(self, model: keras.Sequential, name: str) -> keras.Sequential:
+        layers = [
+            keras.Input(batch_shape=x.shape, dtype=x.dtype, sparse=x.sparse, name=x.name)
+            for x in getattr(model, "inputs", [])
+        ]
+        layers = layers if len(layers) == 1 else []
+        for layer in map(self._copy, model.layers):
+            rotation = self._rotations.get(id(layer))
+            layers += [layer] if rotation is None else [rotation, layer]
+        return keras.Sequential(layers, trainable=model.trainable, name=name)
+
+    def _call(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
+        if (rotation := self._rotations.get(id(layer))) is None:
+            return layer(*args, **kwargs)
+        x = args[0] if args else kwargs.pop("inputs")
+        return layer(rotation(x), *args[1:], **kwargs)
+
+    def _copy(self, layer: Any) -> Any:
+        if id(layer) not in self._copies:
+            self._copies[id(layer)] = self._new_copy(layer)
+        return self._copies[id(layer)]
+
+    def _new_copy(self, layer: Any) -> Any:
+        if not isinstance(layer, keras.Layer):  # one of keras.ops
+            return type(layer).from_config(layer.get_config())
+        if isinstance(layer, keras.layers.Lambda):  # it has no state, and a copy loses its globals
+            return layer
+        if _is_graph(layer):
+            return self.graph(layer, layer.name)
+        if not isinstance(layer, _PROJECTIONS):
+            if inner := [each.name for each in _layers_in(layer) if isinstance(each, _PROJECTIONS)]:
+                self.missed.append(f"{', '.join(inner)} (inside {layer.name})")
+        elif obstacle := _obstacle(layer):
+            self.missed.append(f"{layer.name} ({obstacle})")
+        else:
+            return self._rotated(layer)
+        return copy.deepcopy(layer)
+
+    def _rotated(self, dense: keras.layers.Dense) -> keras.layers.Dense:
+        """x W = (R x)(R W), since R is orthogonal."""
+        length = dense.kernel.shape[0]
+        block = _block_size(length)
+        changes = {"activation": dense.activation, "kernel_constraint": None, "lora_rank": None}
+        result = keras.layers.Dense.from_config(dense.get_config() | changes)
+        result.build((None, length))
+        signs = random_signs(length, self._seed)
+        kernel = keras.ops.cast(dense.kernel, dense.variable_dtype)
+        result.kernel.assign(
+            hadamard_transform(kernel, normalize=True, axis=0, block_size=block, signs=signs)
+        )
+        if dense.use_bias:
+            result.bias.assign(dense.bias)
+
+        name = f"{dense.name}_rotation"
+        while name in self._names:
+            name += "_again"
+        self._names.add(name)
+        self._rotations[id(result)] = Hadamard(
+            block_size=block, signs_seed=self._seed, dtype=dense.dtype_policy, name=name
+        )
+        return result
