@@ -1,4 +1,4 @@
-"""Rotate a model's weight matrices before 4-bit rounding, and show the error.
+"""Round a model's weight matrices to each format, without and with rotation, and show the error.
 
 A few large weights set a row's scale and waste its levels. A Hadamard rotation spreads them out.
 Since W x = (W Rᵀ)(R x), a layer then runs on the rotated weights by rotating its input.
@@ -7,8 +7,9 @@ Since W x = (W Rᵀ)(R x), a layer then runs on the rotated weights by rotating 
 import argparse
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -18,7 +19,7 @@ from safetensors import SafetensorError, safe_open
 import tf_fastops as fo
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-LARGEST_LEVEL = 7
+FORMATS = ("int8", "int4", "mxfp4")
 # Tensors of other types hold positions, masks or packed codes.
 WEIGHT_TYPES = {
     "F64": np.float64,
@@ -34,16 +35,19 @@ WEIGHT_TYPES = {
 SCALE_SUFFIXES = ("_scale", "_scale_inv")
 
 
-def quantise(weights: tf.Tensor) -> tf.Tensor:
-    """Round to the levels -7 to 7, with one scale for each row."""
-    step = tf.reduce_max(tf.abs(weights), -1, keepdims=True) / LARGEST_LEVEL
-    return tf.round(tf.math.divide_no_nan(weights, step)) * step
+def errors_of(weights: tf.Tensor, seed: int) -> list[list[float]]:
+    """The relative error in each format, plain and rotated. Integers have one scale a row."""
+    weights = tf.pad(weights, [[0, 0], [0, weights.shape[1] % 2]])  # 4-bit codes come in pairs
+    length, size = weights.shape[1], tf.norm(weights)
 
+    def error(format: str, **rotation: Any) -> float:
+        group_size = None if format == "mxfp4" else length
+        quantized = fo.hadamard_quantize(weights, format, group_size=group_size, **rotation)
+        restored = fo.hadamard_dequantize(quantized, format, **rotation)
+        return float(tf.math.divide_no_nan(tf.norm(restored - weights), size))
 
-def quantise_rotated(weights: tf.Tensor, seed: int) -> tf.Tensor:
-    signs = fo.random_signs(weights.shape[-1], seed)
-    rounded = quantise(fo.hadamard_transform(weights, normalize=True, signs=signs))
-    return fo.hadamard_transform(rounded, normalize=True, signs=signs, transpose=True)
+    signs = fo.random_signs(length, seed)
+    return [[error(format, block_size=1), error(format, signs=signs)] for format in FORMATS]
 
 
 def open_tensors(path: Path) -> dict[str, np.ndarray]:
@@ -60,6 +64,13 @@ def open_tensors(path: Path) -> dict[str, np.ndarray]:
     }
 
 
+def as_matrix(tensor: np.ndarray) -> np.ndarray:
+    """A row for each output: of a stack of matrices, or of a convolution."""
+    if tensor.ndim > 3:
+        return tensor.reshape(len(tensor), -1)
+    return tensor.reshape(-1, tensor.shape[-1]) if tensor.ndim == 3 else tensor
+
+
 def spread(scales: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A scale for each weight, from one for the matrix, for each row, or for each block."""
     scales = scales if scales.ndim == 2 else scales.reshape(-1, 1)
@@ -71,41 +82,50 @@ def spread(scales: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def matrices(path: Path, pattern: str | None) -> Iterator[tuple[str, tf.Tensor]]:
-    tensors = open_tensors(path)
+    tensors = {name: as_matrix(t) for name, t in open_tensors(path).items() if t.size}
     scales = {
         name: name + suffix
         for name, tensor in tensors.items()
         for suffix in SCALE_SUFFIXES
         if tensor.itemsize == 1 and name + suffix in tensors
     }
-    names = [n for n, tensor in tensors.items() if tensor.ndim == 2 and n not in scales.values()]
+    names = [
+        name
+        for name, tensor in tensors.items()
+        if tensor.ndim == 2 and min(tensor.shape) > 1 and name not in scales.values()
+    ]
     if not names:
         raise ValueError(f"no matrix has one of the types {', '.join(WEIGHT_TYPES)}")
-    if pattern is None:
-        pattern = "encoder" if any("encoder" in name for name in names) else ""
-    for name in filter(re.compile(pattern).search, names):
+    names = list(filter(re.compile(pattern or "").search, names))
+    if not names:
+        raise ValueError(f"no matrix has a name that matches {pattern!r}; change --names")
+    for name in names:
         weights = tensors[name].astype(np.float32)
         if name in scales:
             weights *= spread(tensors[scales[name]], weights.shape)
         yield name, tf.constant(weights)
 
 
+def line(title: str, shape: str, cells: Iterable[str]) -> str:
+    return f"{title:52} {shape:15}" + "".join(f"{cell:>19}" for cell in cells)
+
+
 def report(path: Path, pattern: str | None) -> None:
-    errors = []
+    def show(title: str, shape: str, errors: Iterable[Iterable[float]]) -> None:
+        print(line(title, shape, (f"{plain:.4f} -> {rotated:.4f}" for plain, rotated in errors)))
+
+    errors: list[list[list[float]]] = []
     for seed, (name, weights) in enumerate(matrices(path, pattern)):
-        try:
-            results = quantise(weights), quantise_rotated(weights, seed)
-        except tf.errors.InvalidArgumentError as error:
-            raise ValueError(f"{name}: {error.message}") from None
-        size = tf.norm(weights)
-        errors.append([float(tf.math.divide_no_nan(tf.norm(r - weights), size)) for r in results])
-        print(f"{name:52} {weights.shape!s:12} {errors[-1][0]:.3f} -> {errors[-1][1]:.3f}")
+        if not np.isfinite(weights).all():
+            print(line(name, str(weights.shape), ["not finite"]))
+            continue
+        if not errors:
+            print(line("relative error, plain -> rotated", "", FORMATS))
+        errors.append(errors_of(weights, seed))
+        show(name, str(weights.shape), errors[-1])
     if not errors:
-        raise ValueError(f"no matrix has a name that matches {pattern!r}; change --names")
-    plain, rotated = np.mean(errors, axis=0)
-    print(
-        f"Mean relative error of {len(errors)} matrices: {plain:.3f} plain, {rotated:.3f} rotated"
-    )
+        raise ValueError("no matrix is finite")
+    show(f"mean of {len(errors)} matrices", "", np.mean(errors, axis=0))
 
 
 def main() -> None:
@@ -113,9 +133,7 @@ def main() -> None:
     parser.add_argument(
         "weights", nargs="?", type=Path, help=f"a .safetensors file; default: {MODEL}"
     )
-    parser.add_argument(
-        "--names", metavar="REGEX", help="default: encoder, or all matrices if none has that name"
-    )
+    parser.add_argument("--names", metavar="REGEX", help="the matrices to take; default: all")
     options = parser.parse_args()
     path = options.weights
     if path is None:

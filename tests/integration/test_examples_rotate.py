@@ -14,6 +14,12 @@ def run(monkeypatch, path, *flags):
     rotate_weights.main()
 
 
+def mean_errors(capsys, count):
+    last = capsys.readouterr().out.splitlines()[-1]
+    assert last.startswith(f"mean of {count} matrices")
+    return np.array(re.findall(r"(\S+) -> (\S+)", last), float)
+
+
 @pytest.mark.parametrize(
     "stored",
     [np.float32, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2],
@@ -22,15 +28,24 @@ def test_rotation_lowers_the_error_of_heavy_tails(monkeypatch, capsys, tmp_path,
     weights = np.random.default_rng(0).standard_t(3, (64, 384)).astype(stored)
     safetensors.save_file({"encoder.w": weights, "encoder.b": weights[0]}, tmp_path / "model")
     run(monkeypatch, tmp_path / "model")
-    plain, rotated = re.search(r"1 matrices: (\S+) plain, (\S+)", capsys.readouterr().out).groups()
-    assert float(rotated) < 0.14 < 0.2 < float(plain)
+    int8, int4, mxfp4 = mean_errors(capsys, 1)
+    assert int8[1] < 0.008 < 0.012 < int8[0] and int4[1] < 0.14 < 0.2 < int4[0]
+    assert mxfp4[1] < mxfp4[0] < 0.2
+
+
+def test_any_shape_works_and_masks_are_left_out(monkeypatch, capsys, tmp_path):
+    shapes = {"odd": (4, 7), "experts": (2, 3, 92), "conv": (4, 3, 3, 3), "none": (0, 4)}
+    tensors = {name: np.random.default_rng(0).normal(size=shape) for name, shape in shapes.items()}
+    tensors |= {"mask": np.ones((1, 1, 4, 4)), "bias": np.full((4, 4), -np.inf)}
+    safetensors.save_file(tensors, tmp_path / "model")
+    run(monkeypatch, tmp_path / "model")
+    assert mean_errors(capsys, 3).min() > 0
 
 
 @pytest.mark.parametrize(
     ("names", "pattern", "found"),
     [
-        (["embeddings", "encoder.w"], None, ["encoder.w"]),
-        (["layers.0.w", "layers.1.w"], None, ["layers.0.w", "layers.1.w"]),
+        (["embeddings", "encoder.w"], None, ["embeddings", "encoder.w"]),
         (["embeddings", "encoder.w"], "^emb", ["embeddings"]),
     ],
 )
@@ -61,7 +76,6 @@ def test_fp8_weights_take_their_scales(tmp_path, suffix, scales, wanted):
     [
         ({"other": np.ones((2, 4))}, "no matrix has a name"),
         ({"encoder": np.ones((2, 4), np.int32)}, "no matrix has one of the types"),
-        ({"encoder": np.ones((2, 3))}, "encoder: .* size 3"),
         (None, "model: "),
     ],
 )
