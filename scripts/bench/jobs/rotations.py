@@ -1,20 +1,48 @@
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 from ml_dtypes import bfloat16
 
-from ..tasks.rotations import Hadamard
-from .job import LEVEL_ON_CPU, Job, Target, by_device_time
+from ..tasks.rotations import Hadamard, Quantize, WithOptions
+from .job import LEVEL_ON_CPU, Job, Target, by_device_time, within
+
+FORMATS = ("int8", "int4", "mxfp4")
+ELEMENTS = 2**27
+COPY = 179  # µs, for that many bfloat16 elements on an H100
+COPIES_ALLOWED = {3584: 1.3, 5120: 1.3, 14336: 1.45, 11008: 2.5, 18944: 2.5}
+
+
+def _copies(count: float) -> Target:
+    return Target(microseconds=round(count * COPY))
 
 
 def on_gpu() -> Iterator[Job]:
     for n, dtype in ((128, bfloat16), (4096, bfloat16), (4096, np.float32)):
         yield by_device_time(
-            f"hadamard {n} {np.dtype(dtype).name}", Hadamard(n, 2**27, dtype), Target()
+            f"hadamard {n} {np.dtype(dtype).name}", Hadamard(n, ELEMENTS, dtype), Target()
         )
+    for n, copies in COPIES_ALLOWED.items():
+        yield by_device_time(
+            f"hadamard {n} bfloat16", Hadamard(n, ELEMENTS, bfloat16), _copies(copies)
+        )
+    for inverse, format, n in itertools.product((False, True), FORMATS, (32, 4096)):
+        task = Quantize(format, n, ELEMENTS, bfloat16, inverse)
+        yield by_device_time(f"{'de' * inverse}quantize {format} {n}", task, _copies(1.1))
 
 
 def on_cpu() -> Iterator[Job]:
-    for n in (12, 40, 172, 128, 4096, 32768):
+    for name, task in {
+        "hadamard 172": Hadamard(172, 344),
+        "hadamard, signs": WithOptions(32, 256, option="signs"),
+        "hadamard, base": WithOptions(24, 192, option="base"),
+        "quantize": Quantize("int8", 32, 256),
+        "dequantize": Quantize("int8", 32, 256, inverse=True),
+    }.items():
+        yield Job(f"eager {name}", task, within(2.5), "eager")
+    for n in (12, 20, 24, 28, 36, 40, 172, 1600, 2880, 128, 4096, 32768):
         target = Target(1.2) if n.bit_count() == 1 else LEVEL_ON_CPU
         yield Job(f"hadamard {n}", Hadamard(n, 2**22), target)
+    for inverse, format in itertools.product((False, True), FORMATS):
+        task = Quantize(format, 4096, 2**22, inverse=inverse)
+        yield Job(f"{'de' * inverse}quantize {format} 4096", task, Target(1))

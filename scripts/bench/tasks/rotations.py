@@ -1,5 +1,6 @@
-"""The Hadamard transform of rows."""
+"""The Hadamard transform of rows, and rotated quantisation."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
+from tf_fastops._hadamard.calls import base_matrix
+from tf_fastops._portable import formats
 
 from ..cases import noise
 from ..harness import Arrays
@@ -16,10 +19,24 @@ from .base import Call, Composition, Library, Task, Tensors
 LARGEST_MATRIX = 256
 
 
+def by_products(x: tf.Tensor) -> tf.Tensor:
+    """A large matrix is the Kronecker product of two small ones, which costs far less."""
+    n = x.shape[-1]
+    inner = (
+        n if n <= LARGEST_MATRIX else min(1 << n.bit_length() // 2, n // len(base_matrix(n, "")))
+    )
+
+    def matrix(size: int) -> tf.Tensor:
+        return tf.cast(fo.hadamard_matrix(size), x.dtype)
+
+    y = tf.matmul(tf.reshape(x, [-1, inner]), matrix(inner), transpose_b=True)
+    if n > inner:
+        y = tf.matmul(matrix(n // inner), tf.reshape(y, [-1, n // inner, inner]))
+    return tf.reshape(y, x.shape)
+
+
 @dataclass(frozen=True)
 class Hadamard(Task):
-    """An `n` above `LARGEST_MATRIX` must be a power of two."""
-
     n: int
     elements: int
     dtype: Any = np.float32
@@ -36,20 +53,15 @@ class Hadamard(Task):
 
     def composed(self, t: Tensors) -> tf.Tensor:
         x = t["x"]
+        if not self._is_power_of_two:
+            return self._product(t)
         for bit in range(self.n.bit_length() - 1):
             low, high = tf.unstack(tf.reshape(x, [-1, 2, 1 << bit]), axis=1)
             x = tf.stack([low + high, low - high], axis=1)
         return tf.reshape(x, t["x"].shape)
 
     def _product(self, t: Tensors) -> tf.Tensor:
-        """A large matrix is the Kronecker product of two small ones, which costs far less."""
-        inner = self.n if self.n <= LARGEST_MATRIX else 1 << self.n.bit_length() // 2
-        outer = self.n // inner
-        x = tf.reshape(t["x"], [-1, inner]) @ fo.hadamard_matrix(inner).T.astype(self.dtype)
-        if outer > 1:
-            left = fo.hadamard_matrix(outer).astype(self.dtype)
-            x = tf.matmul(left, tf.reshape(x, [-1, outer, inner]))
-        return tf.reshape(x, t["x"].shape)
+        return by_products(t["x"])
 
     def compositions(self) -> Iterator[Composition]:
         yield Composition("matrix product", self._product, xla=False)
@@ -62,6 +74,63 @@ class Hadamard(Task):
         if self._is_power_of_two:
             yield Library("fht-cpu", "fht_cpu", _fht_cpu, framework="numpy")
             yield Library("fast-hadamard-transform", "fast_hadamard_transform", _on_cuda)
+
+
+@dataclass(frozen=True)
+class WithOptions(Hadamard):
+    """The transform with one more argument, as users hold it: in NumPy."""
+
+    option: str = "signs"
+
+    @functools.cached_property
+    def _value(self) -> np.ndarray:
+        return fo.random_signs(self.n, 0) if self.option == "signs" else base_matrix(self.n, "")
+
+    def ours(self, t: Tensors) -> tf.Tensor:
+        options: dict[str, Any] = {self.option: self._value}
+        return fo.hadamard_transform(t["x"], **options)
+
+    def composed(self, t: Tensors) -> tf.Tensor:
+        return by_products(t["x"] * self._value if self.option == "signs" else t["x"])
+
+
+@dataclass(frozen=True)
+class Quantize(Task):
+    """Rows of one block, rotated and rounded; or, for the `inverse`, the way back.
+
+    The peer rotates by matrix products, and rounds with TensorFlow's ops.
+    """
+
+    format: str
+    n: int
+    elements: int
+    dtype: Any = np.float32
+    inverse: bool = False
+    tolerance = 0.1  # the peer's rotation rounds to 16 bits, which changes some codes
+
+    def data(self) -> Arrays:
+        x = noise((self.elements // self.n, self.n), self.dtype)
+        if not self.inverse:
+            return {"x": x}
+        return {
+            name: t.numpy() for name, t in fo.hadamard_quantize(x, self.format)._asdict().items()
+        }
+
+    def ours(self, t: Tensors) -> tf.Tensor:
+        if self.inverse:
+            return fo.hadamard_dequantize((t["codes"], t["scales"]), self.format, dtype=self.dtype)
+        return fo.hadamard_quantize(t["x"], self.format).codes
+
+    def composed(self, t: Tensors) -> tf.Tensor:
+        if self.inverse:
+            codes = formats.unpack(t["codes"], self.format)
+            groups = tf.reshape(codes, [*t["scales"].shape, -1])
+            y = formats.decode(groups, tf.cast(t["scales"], tf.float32)[..., None], self.format)
+            return by_products(tf.cast(tf.reshape(y, codes.shape) * self.n**-0.5, self.dtype))
+        y = tf.cast(by_products(t["x"]), tf.float32) * self.n**-0.5
+        groups = tf.reshape(y, [y.shape[0], -1, 32 if self.format == "mxfp4" else self.n])
+        codes, _ = formats.encode(groups, self.format)
+        return formats.pack(tf.reshape(codes, y.shape), self.format)
 
 
 def _fht_cpu(t: Tensors) -> Call:

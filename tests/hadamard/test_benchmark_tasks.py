@@ -1,0 +1,21 @@
+import pytest
+
+from bench import contest
+from bench.jobs import Job
+from bench.tasks.rotations import Hadamard, Quantize, WithOptions
+
+TASKS = {
+    "graph": [
+        Hadamard(320, 640),
+        Quantize("mxfp4", 64, 128),
+        Quantize("int4", 64, 128, inverse=True),
+    ],
+    "eager": [WithOptions(24, 48, option="signs"), WithOptions(24, 48, option="base")],
+}
+
+
+@pytest.mark.parametrize("mode", TASKS)
+def test_peers_agree_with_ours(mode):
+    for task in TASKS[mode]:
+        entered = contest.Contest(Job("job", task, mode=mode), contest.Settings(gpu=False))
+        assert entered.failures == [] and len(entered.contenders) >= 2
