@@ -127,5 +127,6 @@ def _save_options(original: pyvips.Image, suffix: str) -> dict[str, Any]:
         case ".webp":
             return {"Q": _QUALITY, "smart_subsample": True}
         case ".avif":
-            return {"Q": _QUALITY, "bitdepth": min(_field(original, "bits-per-sample", 8), 12)}
+            bits = min(_field(original, "bits-per-sample", 8), 12)
+            return {"Q": _QUALITY, "bitdepth": bits, "effort": 1}  # the default is 15 times slower
     return {}

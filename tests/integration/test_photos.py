@@ -130,6 +130,17 @@ def test_exif_is_kept_and_the_picture_is_upright(suffix, tmp_path):
         assert kept.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitude] == (48, 51, 29.5)
 
 
+def test_xmp_is_kept_but_not_the_preview(tmp_path):
+    image = pyvips.Image.new_from_array(SCENE, interpretation="srgb").copy()
+    fields = {"xmp-data": b"<x:xmpmeta/>", "jpeg-thumbnail-data": image.write_to_buffer(".jpg")}
+    for name, content in fields.items():
+        image.set_type(pyvips.GValue.blob_type, name, content)
+    image.write_to_file(path := tmp_path / "a.jpg")
+    assert fields["jpeg-thumbnail-data"] in path.read_bytes()
+    copy = copy_of(path).read_bytes()
+    assert [content in copy for content in fields.values()] == [True, False]
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
 def test_resolution_is_kept(suffix, tmp_path):
     Image.fromarray(SCENE).save(path := tmp_path / f"a.{suffix}", dpi=(240, 240))
