@@ -14,8 +14,8 @@ FORMATS = "JPEG, PNG, TIFF, WebP or AVIF"
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".avif")
 
 _QUALITY = 95
-_PROFILE = "icc-profile-data"
-# The fields that stay true of an edited picture, by the start of their names. A preview does not.
+_PROFILE, _PREVIEW = "icc-profile-data", "jpeg-thumbnail-data"
+# The fields that stay true of an edited picture, by the start of their names.
 _KEPT = ("exif-", "xmp-", "iptc-", "photoshop-", "png-comment-", "image-description", "resolution-")
 _EXIF_SPACE = "exif-ifd4-InteroperabilityIndex"
 _EXIF_OF_SRGB = {"exif-ifd2-ColorSpace": "1", _EXIF_SPACE: "R98"}
@@ -58,6 +58,9 @@ def write(photo: Photo, path: Path) -> None:
             image.set_type(original.get_typeof(name), name, original.get(name))
     for name in _EXIF_OF_SRGB.keys() & image.get_fields():
         image.set(name, _EXIF_OF_SRGB[name])
+    if original.get_typeof(_PREVIEW):  # else the EXIF block would go on holding the old one
+        preview = image.thumbnail_image(160, no_rotate=True).write_to_buffer(".jpg", keep="none")
+        image.set_type(pyvips.GValue.blob_type, _PREVIEW, preview)
     image.set_type(pyvips.GValue.gint_type, "orientation", 1)
     options = _save_options(original, suffix := path.suffix.lower())
     try:

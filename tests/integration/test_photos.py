@@ -130,7 +130,7 @@ def test_exif_is_kept_and_the_picture_is_upright(suffix, tmp_path):
         assert kept.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitude] == (48, 51, 29.5)
 
 
-def test_xmp_is_kept_but_not_the_preview(tmp_path):
+def test_xmp_is_kept_but_not_the_old_preview(tmp_path):
     image = pyvips.Image.new_from_array(SCENE, interpretation="srgb").copy()
     fields = {"xmp-data": b"<x:xmpmeta/>", "jpeg-thumbnail-data": image.write_to_buffer(".jpg")}
     for name, content in fields.items():
