@@ -17,6 +17,7 @@ from .enhancing import enhanced
 from .pairs import Pairs, from_folder
 
 _CHECKPOINT_STEPS = 100
+_WARM_UP_STEPS = 100
 
 
 def _pixels_of(photo: np.ndarray, side: int) -> np.ndarray:
@@ -51,6 +52,12 @@ def _batch(samples: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarr
     return np.stack([x[:, ::-1] if rng.integers(2) else x for x in turned], 1).astype(np.float32)
 
 
+def _share_of_rate(step: int, steps: int) -> float:
+    """It rises at first, since Adam's first steps at the full rate make the loss jump."""
+    rise = (step + 1) / min(_WARM_UP_STEPS, steps / 10)
+    return min(rise, 1) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
 def _train(model: keras.Model, samples: np.ndarray, options: argparse.Namespace) -> None:
     """Continue to `--steps`. A batch depends only on its step, so resuming changes nothing."""
     path, steps = options.model, options.steps
@@ -62,8 +69,7 @@ def _train(model: keras.Model, samples: np.ndarray, options: argparse.Namespace)
     path.parent.mkdir(parents=True, exist_ok=True)
     progress, recent = Progress(steps - first, "step"), []
     for step in range(first, steps):
-        decay = (1 + math.cos(math.pi * step / steps)) / 2
-        model.optimizer.learning_rate = options.learning_rate * decay
+        model.optimizer.learning_rate = options.learning_rate * _share_of_rate(step, steps)
         rng = np.random.default_rng([options.seed, step])
         thumbnail, before, after = _batch(samples, options.batch_size, rng)
         model.reset_metrics()
@@ -116,7 +122,8 @@ def _open_or_start(path: Path, guide: str | None) -> keras.Model:
     if guide and stored.as_hdrnet(model).guide != guide:
         raise ValueError(f"{path} does not have the {guide} guide; choose another --model")
     if not model.compiled:
-        model.compile(keras.optimizers.Adam(), "mse")
+        # The loss falls a hundredfold. A long memory of its first gradients would shrink the steps.
+        model.compile(keras.optimizers.Adam(beta_2=0.95), "mse")
     return model
 
 
