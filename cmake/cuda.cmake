@@ -36,7 +36,7 @@ if(NOT CMAKE_CUDA_COMPILER AND "$ENV{CUDACXX}" STREQUAL "")
   find_program(nvcc nvcc HINTS ${from_pypi} PATHS /usr/local/cuda/bin NO_CACHE)
   if(NOT nvcc)
     message(FATAL_ERROR "No CUDA compiler was found. Set CUDACXX to an nvcc, or run "
-      "pip install 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.3', "
+      "pip install 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.2.2', "
       "or build for the CPU alone with -DFASTOPS_CUDA=OFF.")
   endif()
   set(CMAKE_CUDA_COMPILER "${nvcc}" CACHE FILEPATH "CUDA compiler")
