@@ -39,9 +39,9 @@ __device__ __forceinline__ Partial<Policy, kVector> merged(const Policy& policy,
 
 // Merges the lanes that differ in bits [low, high) of their number. They all get the same bits,
 // since each pair merges in the same order.
-template <class Policy, int kVector>
-__device__ __forceinline__ void merge_lanes(const Policy& policy, Partial<Policy, kVector>& partial,
-                                            int low, int high) {
+template <class Policy, class Sums>
+__device__ __forceinline__ void merge_lanes(const Policy& policy, Sums& partial, int low,
+                                            int high) {
   constexpr int kWords = sizeof(partial) / 4;
 #pragma unroll 1
   for (int distance = 1 << low; distance < 1 << high; distance *= 2) {
@@ -53,7 +53,7 @@ __device__ __forceinline__ void merge_lanes(const Policy& policy, Partial<Policy
       lower[i] = threadIdx.x & distance ? other : mine;
       upper[i] = threadIdx.x & distance ? mine : other;
     }
-    Partial<Policy, kVector> second;
+    Sums second;
     memcpy(&partial, lower, sizeof(partial));
     memcpy(&second, upper, sizeof(partial));
     partial = merged(policy, partial, second);
@@ -61,9 +61,9 @@ __device__ __forceinline__ void merge_lanes(const Policy& policy, Partial<Policy
 }
 
 // After `merge_lanes` within each warp. `shared` has room for each column lane of each warp.
-template <class Policy, int kVector>
-__device__ __forceinline__ void merge_warps(const Policy& policy, Partial<Policy, kVector>& partial,
-                                            int column_bits, Partial<Policy, kVector>* shared) {
+template <class Policy, class Sums>
+__device__ __forceinline__ void merge_warps(const Policy& policy, Sums& partial, int column_bits,
+                                            Sums* shared) {
   const int lanes = 1 << column_bits, lane = threadIdx.x & (lanes - 1);
   __syncthreads();
   if (threadIdx.x % kWarp < lanes) shared[(threadIdx.x / kWarp << column_bits) + lane] = partial;

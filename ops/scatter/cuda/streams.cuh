@@ -60,14 +60,6 @@ __device__ __forceinline__ void stage_rows(const Traversal& t, const Source& sou
   }
 }
 
-// In a register: the compiler would rather work the sum out again for every load.
-template <class T>
-__device__ __forceinline__ T* held(T* address) {
-  asm("" : "+l"(address));
-  __builtin_assume(__isGlobal(address));
-  return address;
-}
-
 template <class Source>
 __device__ __forceinline__ Source shifted(Source source, int64_t columns) {
   visit_stored<float>(source.values.dtype, [&]<class T>(T) {

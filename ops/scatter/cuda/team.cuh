@@ -32,6 +32,14 @@ struct Place {
         active(true) {}
 };
 
+// In a register: the compiler would rather work the sum out again for every load.
+template <class T>
+__device__ __forceinline__ T* held(T* address) {
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 // Issues all the loads before it converts any. A row whose bit in `present` is 0 gives zeros.
 template <class Value, int kVector, int kCount>
 __device__ __forceinline__ void load_rows(const Array& from, int64_t shift,
