@@ -15,14 +15,16 @@ target_compile_options(kernel_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
 
 file(GLOB plain CONFIGURE_DEPENDS registry.cc core/*.cc core/cpu/*.cc
-  bilateral/*.cc hadamard/*.cc scatter/*.cc scatter/cpu/scalar/*.cc scatter/cuda/*.cc)
+  bilateral/*.cc hadamard/*.cc scatter/*.cc scatter/cpu/scalar/*.cc scatter/cuda/*.cc
+  scatter/graph/*.cc)
 add_library(kernels SHARED ${plain})
 set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels)
 target_link_libraries(kernels PRIVATE kernel_options)
 target_link_options(kernels PRIVATE LINKER:--exclude-libs,ALL)
 
 # One compilation for each CPU target; see core/cpu/simd.h.
-file(GLOB vectorised CONFIGURE_DEPENDS bilateral/cpu/*.cc hadamard/cpu/*.cc scatter/cpu/*.cc)
+file(GLOB vectorised CONFIGURE_DEPENDS bilateral/cpu/*.cc hadamard/cpu/*.cc scatter/cpu/*.cc
+  scatter/graph/cpu/*.cc)
 set(targets sse2 avx2 avx512)
 set(highway_targets HWY_SSE2 HWY_AVX2 HWY_AVX3)
 foreach(target highway_target IN ZIP_LISTS targets highway_targets)
@@ -40,7 +42,7 @@ foreach(target highway_target IN ZIP_LISTS targets highway_targets)
 endforeach()
 
 if(FASTOPS_CUDA)
-  file(GLOB cuda CONFIGURE_DEPENDS */cuda/*.cu)
+  file(GLOB cuda CONFIGURE_DEPENDS */cuda/*.cu scatter/graph/cuda/*.cu)
   target_sources(kernels PRIVATE ${cuda})
   target_compile_definitions(kernel_options INTERFACE
     FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")

@@ -1,68 +1,21 @@
 #include "scatter/ops.h"
 
-#include "scatter/entries.h"
+#include "scatter/describing.h"
+#include "scatter/graph/ops.h"
 #include "scatter/shapes.h"
 
 namespace fastops::scatter {
 namespace {
 
-using Arguments = std::vector<Argument>;
-
 constexpr char kDataTypes[] = "T: {half, bfloat16, float, double, int32, int64}";
-constexpr char kIndexTypes[] = "Tindex: {int32, int64, uint32}";
-constexpr char kSourceTypes[] = "Tsource: {int32, int64, uint32}";
 constexpr char kValidate[] = "validate: bool = true";
 constexpr char kAxis[] = "axis: int = -1";
-constexpr char kReduce[] = "reduce: string = 'sum'";
 // The grouping was made from this index for another op of the graph, whose number of segments was
 // not known when it was traced. If that number is this op's, the index needs no second check. If
 // not, the grouping is ignored.
 constexpr char kShared[] = "shared: bool = false";
-// Without it, the outputs for the arg and the count are empty. With it, min and max have an arg,
-// and mean and std a count.
-constexpr char kWithSideOutputs[] = "with_side_outputs: bool = true";
 // With it, an op that is given rows of 8 or more and no grouping returns the one that it makes.
 constexpr char kWithGrouping[] = "with_grouping: bool = true";
-
-Arguments operator+(Arguments first, const Arguments& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-// The parts of a Segments. An empty `keys` means none, and an empty `order` a sorted index.
-Arguments grouping_of(const std::string& prefix) {
-  return {{prefix + "order", "uint32", Argument::optional},
-          {prefix + "keys", "uint32", Argument::optional},
-          {prefix + "offsets", "int64", Argument::optional}};
-}
-
-template <class Problem, class Body>
-auto with_problem(const Problem& problem, Body body) {
-  return body(problem);
-}
-template <class... Problems, class Body>
-auto with_problem(const std::variant<Problems...>& problem, Body body) {
-  return std::visit(body, problem);
-}
-
-// Gives an op the entries for the problem that kRead builds.
-template <auto kRead>
-OpDescription solving(OpDescription op) {
-  op.scratch_bytes = [](const Call& call, Device device) {
-    return with_problem(kRead(call), [&](const auto& p) {
-      return device == Device::cpu ? cpu_scratch(p) : cuda_scratch(p);
-    });
-  };
-  op.cpu = [](const Call& call, const Threads& threads) {
-    with_problem(kRead(call), [&](const auto& p) { run_on_cpu(p, call.scratch, threads); });
-  };
-#ifdef FASTOPS_WITH_CUDA
-  op.cuda = [](const Call& call, Stream stream) {
-    with_problem(kRead(call), [&](const auto& p) { run_on_cuda(p, call.scratch, stream); });
-  };
-#endif
-  return op;
-}
 
 bool validates(const Call& call) { return call.flag("validate"); }
 
@@ -93,7 +46,7 @@ std::vector<OpDescription> ops() {
   // every output, and TensorFlow cannot fill a uint32 tensor on a GPU.
   const Arguments grouped{{"grouped_order", "uint16"}, {"grouped_keys", "uint16"}};
   const Argument arg{"arg", "int64"}, count{"count", "uint16"};
-  return {
+  std::vector<OpDescription> list{
       solving<read_scatter>(
           {.name = "FastopsScatter",
            .inputs =
@@ -158,10 +111,10 @@ std::vector<OpDescription> ops() {
            .attributes = {kFloatTypes, kSourceTypes, kIndexTypes, kSizeTypes, kReduce, kValidate},
            .infer = infer_plain_messages,
            .waits = validates}),
-      // The gradient of message passing in its weights. An edge with an end out of range gives 0.
+      // An edge with an end out of range gives 0. The groupings are for the gradient.
       solving<read_edge_dot>(
           {.name = "FastopsEdgeDot",
-           .inputs = Arguments{{"left", "T"}, {"right", "T"}} + edges,
+           .inputs = Arguments{{"left", "T"}, {"right", "T"}} + edges + both_groupings,
            .outputs = output,
            .attributes = {kFloatTypes, kSourceTypes, kIndexTypes, "per_head: bool = false"},
            .infer = infer_edge_dot}),
@@ -187,6 +140,8 @@ std::vector<OpDescription> ops() {
            .infer = infer_expand_offsets,
            .waits = validates}),
   };
+  for (const OpDescription& op : graph::ops()) list.push_back(op);
+  return list;
 }
 
 }  // namespace fastops::scatter

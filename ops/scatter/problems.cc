@@ -102,7 +102,7 @@ bool checks_index(const Call& call, const std::string& prefix, int64_t segments)
 }
 
 RangeRule range_rule(std::string_view role, int64_t limit) {
-  if (role == "source") return {"source", limit, "rows of values", true};
+  if (role == "source") return {"source", limit, "nodes", true};
   if (role == "target") return {"target", limit, "segments", true};
   require(role == "index", "role is '", role, "'; use index, source or target");
   return {"index", limit, "segments", true};

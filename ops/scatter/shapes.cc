@@ -3,9 +3,7 @@
 #include "scatter/problems.h"
 
 namespace fastops::scatter {
-namespace {
-
-void check_vector(const Call& call, const char* name, int64_t length = kUnknown) {
+void check_vector(const Call& call, const char* name, int64_t length) {
   if (call.shape(name).matches({length})) return;
   reject(name, " has shape ", call.shape(name), "; it must be a vector",
          known(length) ? concat(" of length ", length) : "");
@@ -20,7 +18,6 @@ void check_keys(int64_t keys) {
           " segments, from num_segments or the largest index; the most is ", kMaxKeys);
 }
 
-// `offsets` comes with a Segments, and tells how many segments that was built for.
 void check_offsets(const Call& call, const char* offsets, bool shared, int64_t segments,
                    const char* origin) {
   if (!call.has(offsets)) return;
@@ -30,6 +27,32 @@ void check_offsets(const Call& call, const char* offsets, bool shared, int64_t s
   require(compatible(size - 1, segments), "the Segments has ", size - 1, " segments but ", origin,
           " has ", segments, "; they must agree");
 }
+
+void check_groupings(const Call& call, int64_t rows) {
+  for (const char* name : {"order", "keys", "source_order", "source_keys"}) {
+    if (call.has(name) && !call.shape(name).matches({0})) check_vector(call, name, rows);
+  }
+}
+
+int64_t count_edges(const Call& call) {
+  check_vector(call, "source");
+  check_vector(call, "target", call.shape("source")[0]);
+  return either(call.shape("source")[0], call.shape("target")[0]);
+}
+
+Shape in_pairs(Shape shape) {
+  if (shape.ranked) shape.dims.push_back(2);
+  return shape;
+}
+
+Reduce parse_message_reduce(const Call& call) {
+  const Reduce reduce = parse_reduce(call.text("reduce"));
+  require(reduce != Reduce::prod && reduce < Reduce::std, "reduce is '", call.text("reduce"),
+          "'; gather_scatter takes sum, mean, min or max");
+  return reduce;
+}
+
+namespace {
 
 // What follows from lining an index up with the data.
 struct Lineup {
@@ -45,9 +68,7 @@ Lineup line_up(const Call& call, const char* data_name, const char* index_name, 
   require(!index.ranked || index.rank() > 0, index_name,
           " is a scalar; it needs at least one axis");
   check_rows(lineup.rows, index_name);
-  for (const char* name : {"order", "keys", "source_order", "source_keys"}) {
-    if (call.has(name) && !call.shape(name).matches({0})) check_vector(call, name, lineup.rows);
-  }
+  check_groupings(call, lineup.rows);
   if (segments) check_keys(*segments);
   if (!data.ranked) return lineup;
 
@@ -77,11 +98,6 @@ Lineup line_up(const Call& call, const char* data_name, const char* index_name, 
   return lineup;
 }
 
-Shape in_pairs(Shape shape) {
-  if (shape.ranked) shape.dims.push_back(2);
-  return shape;
-}
-
 Shapes with_grouping(const Call& call, const Lineup& lineup, Shapes shapes) {
   const int64_t given = call.has("keys") ? call.shape("keys")[0] : 0;
   int64_t rows = kUnknown;
@@ -105,14 +121,10 @@ Shapes reduction_shapes(const Call& call, const Lineup& lineup, bool side_output
 
 Lineup line_up_messages(const Call& call, bool source_shared, bool target_shared) {
   const Shape& values = call.shape("values");
-  const Reduce reduce = parse_reduce(call.text("reduce"));
-  require(reduce != Reduce::prod && reduce < Reduce::std, "reduce is '", call.text("reduce"),
-          "'; gather_scatter takes sum, mean, min or max");
+  parse_message_reduce(call);
   if (values.ranked) resolve_axis(0, values, "values");
-  check_vector(call, "source");
-  check_vector(call, "target", call.shape("source")[0]);
+  const int64_t edges = count_edges(call);
   check_offsets(call, "source_offsets", source_shared, values[0], "values");
-  const int64_t edges = either(call.shape("source")[0], call.shape("target")[0]);
   if (call.has("weights")) {
     const Shape& weights = call.shape("weights");
     require(weights.matches({edges}) || (values.rank() != 1 && weights.matches({edges, values[1]})),
@@ -206,9 +218,10 @@ Shapes infer_edge_dot(const Call& call) {
   if (left.ranked) left.dims[0] = kUnknown;
   require(call.shape("right").matches(left), "right has shape ", call.shape("right"),
           "; it must be ", left);
-  check_vector(call, "source");
-  const int64_t edges = call.shape("source")[0];
-  check_vector(call, "target", edges);
+  const int64_t edges = count_edges(call);
+  check_groupings(call, edges);
+  check_offsets(call, "source_offsets", false, call.shape("left")[0], "left");
+  check_offsets(call, "offsets", false, call.shape("right")[0], "right");
   return {{"output", per_head ? Shape{edges, left[1]} : Shape{edges}}};
 }
 

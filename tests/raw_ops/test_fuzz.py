@@ -15,7 +15,7 @@ from strategies import generators, traced_modes
 NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)]
 TEXTS = {
     "base": ["", "+", "-", "+++-", "++++", "+-+"],
-        "format": ["int8", "int4", "mxfp4", "fp8", ""],
+    "format": ["int8", "int4", "mxfp4", "fp8", ""],
     "negative_slope": ["0", "-3", "nan", "1e300", ""],
     "reduce": ["sum", "mean", "prod", "min", "max", "std", "logsumexp", ""],
     "role": ["index", "source", "", 'a "b"', "\\"],
@@ -40,7 +40,7 @@ def with_lengths(call, new):
     """Maps every axis and size of one length alike, which keeps them in agreement."""
     changes = {}
     for name, array in call.present().items():
-        if name == "offsets" and "num_segments" in call.inputs and array.ndim == 1:
+        if name.endswith("offsets") and "length" not in call.inputs and array.ndim == 1:
             changes[name] = resized(array, [new.get(len(array) - 1, len(array) - 1) + 1])
         elif name not in SIZES or array.ndim:
             changes[name] = resized(array, [new.get(size, size) for size in array.shape])
@@ -93,7 +93,8 @@ def retype(draw, call):
 
 
 def leave_out(draw, call):
-    return {name: None for name in call.optional_inputs() if draw(st.booleans())}
+    chances = {name: 20 if name in call.needed.split() else 1 for name in call.optional_inputs()}
+    return {name: None for name, most in chances.items() if draw(st.integers(0, most)) == most}
 
 
 def set_attributes(draw, call):
@@ -158,7 +159,10 @@ def test_traced_calls_end_as_eager_ones(device, op, data, mode):
 @pytest.mark.parametrize("op", CALLS)
 def test_every_mix_of_empty_and_huge_axes(device, op, optional):
     """An empty tensor costs nothing, however long its other axes: no kernel may walk along them."""
-    call = CALLS[op] if optional else CALLS[op].but(**dict.fromkeys(CALLS[op].optional_inputs()))
+    call = CALLS[op]
+    if not optional:
+        call = call.but(**dict.fromkeys(set(call.optional_inputs()) - set(call.needed.split())))
+
     call = call.but(validate=False) if call.takes("validate") else call
     old, accepted = lengths(call)[1:], 0
     sides = call.inputs["guide"].shape[1:] if "guide" in call.inputs else ()  # these have a limit

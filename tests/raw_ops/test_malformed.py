@@ -20,7 +20,7 @@ BAD_ATTRIBUTES = {
     "base": ["++++", "+++", "1", '"', "+" * 1025**2, "+++-\0"],
     "block_size": [-1, 5, 16, 48, 2**32 + 8, -(2**63)],
     "derivative": [-1, 8, 2**32],
-        "format": ["", "fp8", 'int8"'],
+    "format": ["", "fp8", 'int8"'],
     "group_size": [-1, 5, 48, 2**32 + 8],
     "negative_slope": ["", "nan", '1"'],
     "reduce": ["", "median", 'sum"', "sum\0"],

@@ -24,6 +24,7 @@ class RawCall(NamedTuple):
     inputs: dict  # arrays; None, or no entry, leaves an optional one out, and a list repeats it
     attributes: dict
     free: str = ""  # the axes that no other argument ties down, such as "grid:1 grid:2"
+    needed: str = ""  # inputs that are optional in form, and that this call cannot do without
 
     def but(self, **changes):
         names = {argument.name for argument in DEFINITIONS[self.op].input_arg}

@@ -2,6 +2,8 @@ import numpy as np
 
 from raw_ops.valid_calls.raw_call import RawCall, floats, sizes_of
 
+_NEEDED = "attention keys offsets source_keys source_offsets"
+
 
 def _grouping(index, prefix=""):
     order = np.argsort(index, kind="stable")
@@ -10,6 +12,21 @@ def _grouping(index, prefix=""):
         f"{prefix}keys": index[order].astype(np.uint32),
         f"{prefix}offsets": np.searchsorted(index[order], np.arange(5)),
     }
+
+
+def _fused_layers(edges, count):
+    rows = (4, 3, 8)
+    inputs = floats(
+        query=rows, key=rows, value=rows, attention=rows[1:], weights=(6, 3), bias=(6, 3)
+    )
+    yield RawCall("FastopsGraphAttention", inputs | edges, {"score": "gatv2"}, "value:2", _NEEDED)
+    inputs |= floats(output=rows, backprop=rows) | {"normalisers": np.ones((4, 3, 4), np.uint16)}
+    yield RawCall("FastopsGraphAttentionGrad", inputs | edges, {"score": "gatv2"}, "", _NEEDED)
+    inputs = floats(values=rows, weights=(6, 3), bias=(6, 3, 8)) | edges
+    yield RawCall("FastopsEdgeMessages", inputs | count, {"relu": True}, "", _NEEDED)
+    side = {"winning_edges": np.zeros((*rows, 2), np.uint16), "count": np.zeros((0, 2), np.uint16)}
+    inputs |= floats(backprop=rows) | side
+    yield RawCall("FastopsEdgeMessagesGrad", inputs, {"reduce": "max"}, "", _NEEDED)
 
 
 def calls():
@@ -31,8 +48,11 @@ def calls():
     yield RawCall("FastopsPlainMessages", inputs, {}, "values:0 values:2")
     inputs = floats(src=(6, 9)) | {"index": index} | count
     yield RawCall("FastopsPlainScatter", inputs, {"axis": 0}, "src:1")
-    inputs = floats(left=(4, 3, 5), right=(4, 3, 5)) | ends
-    yield RawCall("FastopsEdgeDot", inputs, {"per_head": True}, "left:0 right:0")
+    edges = ends | _grouping(index) | _grouping(source, "source_")
+    inputs = floats(left=(4, 3, 5), right=(4, 3, 5)) | edges
+    yield RawCall("FastopsEdgeDot", inputs, {"per_head": True})
+    yield from _fused_layers(edges, count)
+
     yield RawCall("FastopsSegments", {"index": index} | count, {}, "index:0")
     inputs = {"offsets": np.array([0, 2, 2, 6])} | sizes_of(length=6)
     yield RawCall("FastopsExpandOffsets", inputs, {}, "offsets:0")
