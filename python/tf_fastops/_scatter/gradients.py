@@ -64,7 +64,8 @@ def _deviation(op: tf.Operation, along: Along, inputs: Named, grad: tf.Tensor) -
     # Twice, since the rounding of a large mean can be much of a small deviation.
     centred = x - along.gather(along.reduce(x, "mean"))
     centred -= along.gather(along.reduce(centred, "mean"))
-    factor = along.gather(tf.math.divide_no_nan(widen(grad), degrees))
+    # Gathered apart: on a GPU, XLA cannot broadcast the degrees here in the gradient of a `cond`.
+    factor = tf.math.divide_no_nan(along.gather(widen(grad)), along.gather(degrees))
     return tf.cast(_times(tf.math.divide_no_nan(centred, along.gather(std)), factor), src.dtype)
 
 
