@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import _forms
-from . import bilateral, hadamard, scatter, segments
+from . import bilateral, graph, hadamard, scatter, segments
 
 
 def _placeholder(value: Any) -> Any:
@@ -38,7 +38,7 @@ def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Ca
 
 _FORMS = {
     native.__name__: _with_shape_rule(native, form)
-    for family in (bilateral, hadamard, scatter, segments)
+    for family in (bilateral, graph, hadamard, scatter, segments)
     for native, form in family.FORMS.items()
 }
 

@@ -10,6 +10,7 @@ from . import calls
 from .index import Index
 
 GROUPING = "order? keys? offsets?"
+BOTH_GROUPINGS = f"{GROUPING} source_order? source_keys? source_offsets?"
 
 
 class Along(NamedTuple):

@@ -1,4 +1,4 @@
-"""Scatter reductions, gather and message passing."""
+"""Scatter reductions, and gather."""
 
 import contextlib
 
@@ -10,14 +10,12 @@ from .._convert import FLOATS, INTEGERS, TensorLike
 from .._forms import replaceable
 from . import calls, eager
 from .counts import segment_count
-from .index import Index
-from .segments import Segments, is_from_offsets, must_check, resolve
+from .segments import must_check, resolve
 
 _reduce_segments = replaceable(calls.reduce_segments)
 _reduce_with_arg = replaceable(calls.reduce_with_arg)
 _softmax = replaceable(calls.softmax)
 _gather = replaceable(calls.gather)
-_pass_messages = replaceable(calls.pass_messages)
 
 _ALIASES = {"add": "sum", "mul": "prod"}
 FOR_MESSAGES = ("sum", "mean", "min", "max")
@@ -279,61 +277,14 @@ def gather(
     """
     if (result := eager.gather(values, index, axis, validate)) is not None:
         return result
-    _read_in_place(values)
+    read_in_place(values)
     (values,) = _convert.data(FLOATS + INTEGERS, values=values)
     index = resolve("index", index, validate)
     axis = _convert.attribute("axis", axis)
     return _gather(values, index, axis=axis, validate=must_check(validate, index), name=name)
 
 
-@as_written
-def gather_scatter(
-    values: TensorLike,
-    source: TensorLike,
-    target: TensorLike,
-    num_segments: TensorLike = None,
-    reduce: str = "sum",
-    *,
-    weights: TensorLike = None,
-    validate: bool = True,
-    name: str | None = None,
-) -> tf.Tensor:
-    """Compute `scatter(weights · values[source], target)` along axis 0, with no per-edge tensor.
-
-    Args:
-        values: [N, ...].
-        source: [E] or a `Segments`: the row of `values` that each edge reads.
-        target: [E] or a `Segments`: the segment that it joins. An edge with a negative end is
-            padding.
-        num_segments: As for `scatter`.
-        reduce: sum, mean (over the count of edges), min or max.
-        weights: [E], or [E, heads] for values [N, heads, F].
-        validate, name: As for `scatter`.
-
-    Returns:
-        [num_segments, ...].
-    """
-    reduce = reduction(reduce, FOR_MESSAGES)
-    result = eager.gather_scatter(reduce, values, source, target, num_segments, weights, validate)
-    if result is not None:
-        return result
-    _read_in_place(values)
-    values, weights = _convert.data(FLOATS + INTEGERS, values=values, weights=weights)
-    # Offsets do not tell the number of edges without a wait, so the other end goes first.
-    if isinstance(source, Segments) and is_from_offsets("source", source):
-        target = resolve("target", target, validate)
-        source = resolve("source", source, validate, lambda: _edges("target", target))
-    else:
-        source = resolve("source", source, validate)
-        target = resolve("target", target, validate, lambda: _edges("source", source))
-    count = segment_count(target, num_segments)
-    validate = must_check(validate, source, target)
-    return _pass_messages(
-        values, source, target, count, weights, reduce=reduce, validate=validate, name=name
-    )
-
-
-def _read_in_place(values: TensorLike) -> None:
+def read_in_place(values: TensorLike) -> None:
     """Once `tf.gather` has read a variable, every plain read copies it whole. This ends that."""
     if isinstance(values, tf.Tensor) or not hasattr(type(values), "handle"):
         return
@@ -341,7 +292,3 @@ def _read_in_place(values: TensorLike) -> None:
     with tf.init_scope(), contextlib.suppress(ValueError):
         if tf.executing_eagerly() and not tf.is_symbolic_tensor(values.handle):
             tf.raw_ops.DisableCopyOnRead(resource=values.handle)
-
-
-def _edges(name: str, end: Index) -> _convert.Size:
-    return _convert.length(name, end.values, 0)

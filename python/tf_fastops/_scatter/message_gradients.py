@@ -10,10 +10,9 @@ from .._convert import length, size, widen
 from .._gradients import Named, attributes, gradient_of, in_forward_pass, needed
 from .._native import ops
 from . import calls
-from .along import GROUPING, Along, checks_again, index_of, per_element, words
+from .along import BOTH_GROUPINGS, Along, checks_again, index_of, per_element, words
+from .graph.calls import edge_inputs
 from .index import Index
-
-_GROUPINGS = f"{GROUPING} source_order? source_keys? source_offsets?"
 
 
 class _Edges(NamedTuple):
@@ -43,7 +42,7 @@ def _by_head(tensor: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
 
 def _dots(edges: _Edges, values: tf.Tensor, grad: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """The gradient of a sum in its weights."""
-    ends = edges.source.values, edges.target.values
+    ends = edge_inputs(Index(edges.source.values), Index(edges.target.values))
     if weights.shape.rank is not None:
         return ops.fastops_edge_dot(values, grad, *ends, per_head=weights.shape.rank == 2)
     values, grad = _by_head(values, weights), _by_head(grad, weights)
@@ -127,7 +126,7 @@ def _of_winning_messages(inputs: Named, grad: tf.Tensor, edges: _Edges) -> Named
 
 
 @gradient_of(
-    "FastopsPassMessages", f"values source target num_segments weights? winners? {_GROUPINGS}"
+    "FastopsPassMessages", f"values source target num_segments weights? winners? {BOTH_GROUPINGS}"
 )
 def _pass_messages(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Named:
     edges = _Edges(
@@ -153,7 +152,7 @@ def _pass_messages(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) ->
     return _of_messages(op, inputs, grad, edges, side_outputs)
 
 
-@gradient_of("FastopsGatherScatter", f"values source target num_segments weights? {_GROUPINGS}")
+@gradient_of("FastopsGatherScatter", f"values source target num_segments weights? {BOTH_GROUPINGS}")
 def _gather_scatter(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Named:
     source, target = index_of(inputs, "source", False, "source_"), index_of(inputs, "target", False)
 
@@ -164,10 +163,10 @@ def _gather_scatter(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -
     return _of_messages(op, inputs, grad, _Edges(source, target, checks_again(op)), side_outputs)
 
 
-@gradient_of("FastopsEdgeDot", "left right source target")
+@gradient_of("FastopsEdgeDot", f"left right source target {BOTH_GROUPINGS}")
 def _edge_dot(op: tf.Operation, inputs: Named, grad: tf.Tensor) -> Named:
     left, right = inputs["left"], inputs["right"]
-    source, target = Index(inputs["source"]), Index(inputs["target"])
+    source, target = index_of(inputs, "source", False, "source_"), index_of(inputs, "target", False)
     return {
         "left": _Edges(source, target).send_back(right, left, grad),
         "right": _Edges(target, source).send_back(left, right, grad),

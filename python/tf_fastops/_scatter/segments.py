@@ -35,6 +35,12 @@ class Segments(NamedTuple):
     keys: tf.Tensor
     offsets: tf.Tensor
 
+    @property
+    def sizes(self) -> tf.Tensor:
+        """The number of elements in each segment, as int64: the degrees, if these are edges."""
+        offsets = _convert.tensor_of("offsets", self.offsets)
+        return offsets[1:] - offsets[:-1]
+
     @classmethod
     @as_written
     def from_index(

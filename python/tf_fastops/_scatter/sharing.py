@@ -1,7 +1,7 @@
 """Checks and groups each index of a traced function once, for all its ops and their gradients.
 
 Checking and grouping become a node of their own, which every later use of that tensor reads. The
-ops behind it then never wait for the GPU, and so can join XLA's CUDA graphs. What is decided here
+ops behind it then never wait for the GPU, and so can join XLA's CUDA graphs. What `prepare` decides
 affects only speed: an op that is given no grouping makes its own if it needs one.
 """
 
@@ -68,29 +68,41 @@ def prepare(index: Index, use: Use, validate: bool) -> tuple[Index, bool]:
             return _segments_node(index, use, validate, group=True), False
         return index, validate
 
-    earlier = _prepared_from(index.values)
-    trusted = [entry for entry in earlier if entry.checked or not validate]
-    group = _wants_grouping(index, use)
-    same = next(
-        (entry for entry in reversed(trusted) if _equal(entry.segments, use.segments)), None
-    )
+    group, same = _wants_grouping(index, use), _made_for(index, use, validate)
     if same and (same.rows.offsets is not None or not group):
         return same.rows, False
     # Each layer may have its own tensor for the same count. Only the op can tell, when it runs.
-    for entry in trusted:
+    for entry in _trusted(index, validate):
         if entry.rows.offsets is not None and not _both_known(entry.segments, use.segments):
             return entry.rows._replace(values=index.values, shared=True), validate
-
-    if same:
-        prepared = same._replace(rows=_segments_node(same.rows, use, False, group=True))
-    elif group or (validate and _wants_check(use)):
-        group = group or _groups_for_others(index, use)
-        prepared = _Prepared(_segments_node(index, use, validate, group), use.segments, validate)
-    else:
+    if not (group or (validate and _wants_check(use))):
         return index, validate
+    return prepare_fully(index, use, validate, group or _groups_for_others(index, use)), False
+
+
+def prepare_fully(index: Index, use: Use, validate: bool, group: bool) -> Index:
+    """For an op that can neither check nor group. The grouping is for its own count."""
+    if index.offsets is not None or not (validate or group):
+        return index
+    if same := _made_for(index, use, validate):
+        if same.rows.offsets is not None or not group:
+            return same.rows
+        prepared = same._replace(rows=_segments_node(same.rows, use, False, group=True))
+    else:
+        prepared = _Prepared(_segments_node(index, use, validate, group), use.segments, validate)
+    earlier = _prepared_from(index.values)
     earlier.append(prepared)
     _prepared_from(prepared.rows.values, earlier)  # a gradient knows only this tensor
-    return prepared.rows, False
+    return prepared.rows
+
+
+def _trusted(index: Index, validate: bool) -> list[_Prepared]:
+    return [entry for entry in _prepared_from(index.values) if entry.checked or not validate]
+
+
+def _made_for(index: Index, use: Use, validate: bool) -> _Prepared | None:
+    entries = reversed(_trusted(index, validate))
+    return next((entry for entry in entries if _equal(entry.segments, use.segments)), None)
 
 
 def _prepared_from(index: tf.Tensor, default: list[_Prepared] | None = None) -> list[_Prepared]:

@@ -31,6 +31,28 @@ def _messages(reduce, values, weights):
     )
 
 
+def _attention(score, scored):
+    def attend(query, key, value, bias, *others):
+        *attention, source, target = others
+        options = {"attention": attention[0]} if attention else {"weights": tf.square(bias)}
+        return fo.graph_attention(
+            query, key, value, source, target, score=score, bias=bias, **options
+        )
+
+    shapes = [(5, *scored), (4, *scored), (4, 2, 3), (7, 2), *[scored] * (score == "gatv2")]
+    return Call(attend, _uniform(*shapes), (SOURCE, INDEX))
+
+
+def _edge_terms(reduce, weights, bias):
+    return Call(
+        lambda values, weights, bias, source, target: fo.gather_scatter(
+            values, source, target, 5, reduce, weights=weights, bias=bias - 0.5, activation="relu"
+        ),
+        _uniform((4, 2, 3), weights, bias),
+        (SOURCE, INDEX),
+    )
+
+
 CALLS = {
     **{name: _reduction(name) for name in ("sum", "mean", "prod", "min", "std", "logsumexp")},
     "max_initial": Call(
@@ -66,4 +88,10 @@ CALLS = {
         _uniform((7,)),
         (np.array([0, 3, 3, 7]),),
     ),
+    "edge_dot": Call(fo.edge_dot, _uniform((4, 2, 3), (5, 2, 3)), (SOURCE, INDEX)),
+    "edge_terms_mean": _edge_terms("mean", (7, 2, 3), (7, 2)),
+    "edge_terms_max": _edge_terms("max", (7, 1, 3), (7, 2, 3)),
+    "attention_dot": _attention("dot", (2, 4)),
+    "attention_additive": _attention("additive", (2,)),
+    "attention_gatv2": _attention("gatv2", (2, 4)),
 }
