@@ -57,6 +57,8 @@ def build():
         "messages": layers.GatherScatter("mean")(
             [dense("nodes", 2), x["source"], segments], weights=dense("edges", 2)
         ),
+        "dots": layers.EdgeDot()([dense("nodes", 2), dense("nodes", 2), x["source"], segments]),
+        "attention": layers.GraphAttention(2)([dense("nodes", 2), x["source"], segments]),
     }
     return keras.Model(x, outputs)
 

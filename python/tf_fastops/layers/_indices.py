@@ -1,0 +1,38 @@
+"""Indices as layers get them: a tensor, or the four fields of a `Segments`."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from .._convert import Size
+from .._scatter.counts import segment_count
+from .._scatter.segments import Segments, resolve
+
+
+def as_index(value: Any) -> tf.Tensor | Segments:
+    """A `Segments` comes back from a `.keras` file as a plain sequence."""
+    is_grouped = isinstance(value, list | tuple) and len(value) == len(Segments._fields)
+    return Segments(*value) if is_grouped else value
+
+
+def symbolic_index(shape: Any) -> Any:
+    """For the shape of an index, or the four shapes of a `Segments`."""
+    if not any(isinstance(part, list | tuple | tf.TensorShape) for part in shape):
+        return keras.KerasTensor(shape, "int64")
+    indices, order, keys, offsets = (tuple(part) for part in shape)
+    # Offsets alone leave the first three empty, and do not tell the number of elements.
+    first = "bool" if indices == order == keys == (0,) else "uint32"
+    dtypes = (first, "uint32", "uint32", "int64")
+    return Segments(*map(keras.KerasTensor, (indices, order, keys, offsets), dtypes))
+
+
+def ungrouped(
+    index: Any, elements: Size, count: Size | None, validate: bool
+) -> tuple[tf.Tensor, Size]:
+    """An index that a mask can be applied to, and the number of segments that it has without."""
+    resolved = resolve("index", index, validate, lambda: elements)
+    plain = resolved.values
+    if isinstance(index, Segments):
+        plain = tf.cast(tf.cast(plain, tf.int32), tf.int64)  # its padding becomes -1
+    return plain, segment_count(resolved, count)
