@@ -8,6 +8,7 @@ from bench import clocks, contest, jobs, report, sweep_points
 from bench.__main__ import main
 from bench.jobs import Job, Target
 from bench.tasks.base import Composition
+from bench.tasks.fused_layers import Attention, AttentionStep, EdgeTerms
 from bench.tasks.graphs import GineStep, Graph, Layer, Step
 from bench.tasks.photographs import SliceApply
 from bench.tasks.rotations import Hadamard
@@ -24,6 +25,17 @@ TASKS = [
     Layer(GRAPH, weights="edge", features=4, ready=True),
     Layer(GRAPH, weights="feature", features=4),
     Layer(GRAPH, "max", features=4),
+    EdgeTerms(GRAPH, "bias"),
+    Attention(GRAPH, "gatv2"),
+    *(
+        pytest.param(task, marks=pytest.mark.slow)
+        for task in (
+            EdgeTerms(GRAPH, "weights"),
+            Attention(GRAPH._replace(draw="hub")),
+            Attention(GRAPH, "additive"),
+            AttentionStep(GRAPH),
+        )
+    ),
     Hadamard(12, 120),
     Hadamard(512, 1024),
     pytest.param(SliceApply((2, 9, 600), backward=True), marks=pytest.mark.slow),

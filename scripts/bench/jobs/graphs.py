@@ -1,8 +1,41 @@
 from collections.abc import Iterator
 
+from ml_dtypes import bfloat16
+
+from ..tasks.fused_layers import Attention, AttentionStep, EdgeTerms
 from ..tasks.graphs import CITATIONS, MOLECULES, GineStep, Graph, Layer, Step
 from ..tasks.scatter import Pillars, Scatter
 from .job import LEVEL_ON_CPU, Job, Target, by_device_time, within
+
+
+def _fused_layers() -> Iterator[Job]:
+    """The times are Turbo-GNN's on an H100, over the speed-up."""
+    for name, graph, edge_terms, gat, gatv2, dot in [
+        ("molecules", MOLECULES, 1, Target(1.2), Target(2, 74 / 2), Target(1.3, 78 / 1.3)),
+        (
+            "citations",
+            CITATIONS,
+            1.5,
+            Target(2.2),
+            Target(2.5, 6130 / 2.5),
+            Target(2.2, 5797 / 2.2),
+        ),
+    ]:
+        for layer, task, target in [
+            ("GINE", EdgeTerms(graph, "bias"), Target(edge_terms)),
+            ("SchNet", EdgeTerms(graph, "weights"), Target(edge_terms)),
+            ("GAT", Attention(graph, "additive"), gat),
+            ("GATv2", Attention(graph, "gatv2"), gatv2),
+            ("dot attention", Attention(graph), dot),
+        ]:
+            yield by_device_time(f"{layer} layer, {name}", task, target)
+    for name, task in [
+        ("dot attention layer, citations, bfloat16", Attention(CITATIONS, dtype=bfloat16)),
+        ("dot attention layer, a hub", Attention(CITATIONS._replace(draw="hub"))),
+        ("attention step, molecules", AttentionStep(MOLECULES)),
+        ("attention step, citations", AttentionStep(CITATIONS)),
+    ]:
+        yield by_device_time(name, task, Target())
 
 
 def on_gpu() -> Iterator[Job]:
@@ -26,6 +59,7 @@ def on_gpu() -> Iterator[Job]:
         yield by_device_time(
             f"max layer, {name}", Layer(graph, "max", ready=True), Target(1, turbo_gnn)
         )
+    yield from _fused_layers()
     for draw in ("uniform", "Zipf"):
         huge = Scatter("sum", (2**22, 64), 2**18, draw=draw)
         yield by_device_time(f"huge {huge.name}", huge, Target())
@@ -64,3 +98,7 @@ def on_cpu() -> Iterator[Job]:
     ]:
         yield Job(name, task, LEVEL_ON_CPU)
     yield Job("GINE step under XLA", GineStep(), LEVEL_ON_CPU, "xla")
+    for name, score in (("GAT", "additive"), ("GATv2", "gatv2"), ("dot attention", "dot")):
+        yield Job(
+            f"{name} layer, 100,000 edges", Attention(Graph(10_000, 100_000), score), Target(2)
+        )

@@ -19,7 +19,9 @@ from .scatter import SEGMENT_OPS
 class Graph(NamedTuple):
     nodes: int
     edges: int
-    draw: str = "uniform"  # or near, popular
+    draw: str = (
+        "uniform"  # or near, popular, or hub: half the edges enter one node, and half leave it
+    )
 
 
 MOLECULES = Graph(6_500, 14_000, "near")
@@ -27,7 +29,7 @@ CITATIONS = Graph(169_343, 2_315_598, "popular")  # the size of ogbn-arxiv
 
 
 @functools.cache
-def _ends(graph: Graph) -> Arrays:
+def ends_of(graph: Graph) -> Arrays:
     rng = np.random.default_rng(2)
     if graph.draw == "popular":
         weights = rng.permutation(np.arange(1, graph.nodes + 1) ** -0.6)
@@ -35,18 +37,24 @@ def _ends(graph: Graph) -> Arrays:
         source, target = (rng.permutation(np.repeat(np.arange(graph.nodes), n)) for n in counts)
     else:
         source, target = rng.integers(0, graph.nodes, (2, graph.edges))
+    if graph.draw == "hub":
+        target[: graph.edges // 2] = source[graph.edges // 2 :] = 0
     if graph.draw == "near":
         steps = rng.integers(1, 7, graph.edges) * rng.choice([-1, 1], graph.edges)
         target = np.clip(source + steps, 0, graph.nodes - 1)
     return {"source": source, "target": target}
 
 
-def _kernels(names: tuple[str, ...], features: int, gain: float) -> Arrays:
+def with_segments(t: Tensors, graph: Graph) -> Tensors:
+    return t | {end: fo.Segments.from_index(t[end], graph.nodes) for end in ("source", "target")}
+
+
+def kernels_named(names: tuple[str, ...], features: int, gain: float) -> Arrays:
     rng, deviation = np.random.default_rng(3), gain / features**0.5
     return {name: rng.normal(0, deviation, (features,) * 2).astype(np.float32) for name in names}
 
 
-def _edge_index(t: Tensors) -> Any:
+def edge_index_of(t: Tensors) -> Any:
     import torch
 
     return torch.stack([t["source"], t["target"]])
@@ -75,17 +83,14 @@ class Layer(Task):
         if self.weights:
             shapes["weights"] = (edges,) if self.weights == "edge" else (edges, self.features)
         floats = {name: noise(shapes[name], np.float32, skip) for skip, name in enumerate(shapes)}
-        return floats | _ends(self.graph)
+        return floats | ends_of(self.graph)
 
     def prepare(self, t: Tensors) -> Tensors:
-        ends = ("source", "target") * self.ready
-        return t | {end: fo.Segments.from_index(t[end], self.graph.nodes) for end in ends}
+        return with_segments(t, self.graph) if self.ready else t
 
     def ours(self, t: Tensors) -> tf.Tensor:
         ends = t["source"], t["target"], self.graph.nodes
-        if self.weights == "feature":  # each feature is a head
-            heads = fo.gather_scatter(t["x"][..., None], *ends, self.reduce, weights=t["weights"])
-            return tf.squeeze(heads, -1)
+
         return fo.gather_scatter(t["x"], *ends, self.reduce, weights=t.get("weights"))
 
     def composed(self, t: Tensors) -> tf.Tensor:
@@ -103,7 +108,7 @@ class Layer(Task):
     def _pyg(self, t: Tensors) -> Call:
         from torch_geometric.nn import SimpleConv
 
-        layer, edge_index = SimpleConv(self.reduce), _edge_index(t)
+        layer, edge_index = SimpleConv(self.reduce), edge_index_of(t)
         return self.in_torch(lambda: layer(t["x"], edge_index, t.get("weights")), t)
 
     def _sparse(self, t: Tensors) -> Call:
@@ -116,7 +121,7 @@ class Layer(Task):
             rows, columns = csr.crow_indices().int(), csr.col_indices().int()
             return torch.sparse_csr_tensor(rows, columns, csr.values(), size)
 
-        forward, backward = matrix(_edge_index(t).flip(0)), matrix(_edge_index(t))
+        forward, backward = matrix(edge_index_of(t).flip(0)), matrix(edge_index_of(t))
         x = t["x"].detach()
         return lambda: [forward @ x, backward @ t["backprop"]]
 
@@ -131,7 +136,7 @@ class Step(Task):
 
     def data(self) -> Arrays:
         x = noise((MOLECULES.nodes, 128), np.float32)
-        return {"x": x} | _ends(MOLECULES) | _kernels(self.sources, 128, gain=0.4)
+        return {"x": x} | ends_of(MOLECULES) | kernels_named(self.sources, 128, gain=0.4)
 
     @classmethod
     def _loss(cls, t: Tensors, from_neighbours: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
@@ -155,7 +160,7 @@ class Step(Task):
     def _pyg(self, t: Tensors) -> Call:
         from torch_geometric.nn import SimpleConv
 
-        layer, edge_index = SimpleConv("sum", combine_root="sum"), _edge_index(t)
+        layer, edge_index = SimpleConv("sum", combine_root="sum"), edge_index_of(t)
 
         def loss() -> Any:
             x = t["x"]
@@ -185,22 +190,30 @@ class GineStep(Task):
             "edges": noise((self.graph.edges, 128), np.float32, 100),
             "molecule": np.arange(self.graph.nodes) * self.molecules // self.graph.nodes,
         }
-        return arrays | _ends(self.graph) | _kernels(self.kernels, 128, gain=0.9)
+        return arrays | ends_of(self.graph) | kernels_named(self.kernels, 128, gain=0.9)
 
-    def _loss(self, t: Tensors, gather: Callable[..., Any], reduce: Callable[..., Any]) -> Any:
+    def _loss(
+        self, t: Tensors, from_neighbours: Callable[..., Any], pool: Callable[..., Any]
+    ) -> Any:
         x = t["x"]
         for first, second in zip(self.kernels[::2], self.kernels[1::2], strict=True):
-            messages = tf.nn.relu(gather(x, t["source"]) + t["edges"])
-            x += reduce("sum", messages, t["target"], self.graph.nodes)
+            x += from_neighbours(x)
             x = tf.nn.relu(tf.nn.relu(x @ t[first]) @ t[second])
-        return tf.reduce_mean(tf.square(reduce("mean", x, t["molecule"], self.molecules)))
+        return tf.reduce_mean(tf.square(pool(x)))
 
     def ours(self, t: Tensors) -> tf.Tensor:
+        ends = t["source"], t["target"], self.graph.nodes
         return self._loss(
             t,
-            lambda x, index: fo.gather(x, index, 0),
-            lambda how, x, index, count: fo.scatter(x, index, 0, num_segments=count, reduce=how),
+            lambda x: fo.gather_scatter(x, *ends, bias=t["edges"], activation="relu"),
+            lambda x: fo.scatter_mean(x, t["molecule"], 0, num_segments=self.molecules),
         )
 
     def composed(self, t: Tensors) -> tf.Tensor:
-        return self._loss(t, tf.gather, lambda how, *arguments: SEGMENT_OPS[how](*arguments))
+        def from_neighbours(x: tf.Tensor) -> tf.Tensor:
+            messages = tf.nn.relu(tf.gather(x, t["source"]) + t["edges"])
+            return SEGMENT_OPS["sum"](messages, t["target"], self.graph.nodes)
+
+        return self._loss(
+            t, from_neighbours, lambda x: SEGMENT_OPS["mean"](x, t["molecule"], self.molecules)
+        )
