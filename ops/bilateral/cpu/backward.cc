@@ -17,9 +17,9 @@ struct Band {
 };
 
 // Locates a run's pixels, and returns their input.
-template <class T>
-HWY_NOINLINE const Computed<T>* begin_run(const Sampling& p, Run<T>& run, const Span& span) {
-  const Computed<T>* input = run.read(p.input, span, p.inputs, run.input_buffer);
+template <class A>
+HWY_NOINLINE const A* begin_run(const Sampling& p, Run<A>& run, const Span& span) {
+  const A* input = run.read(p.input, span, p.inputs, run.input_buffer);
   if (!p.has_guide) compute_guide(Guide{}, input, span.count, run.guide_buffer);
   run.locate(span, p.has_guide ? run.read(p.guide, span, 1, run.guide_buffer) : run.guide_buffer);
   return input;
@@ -27,19 +27,20 @@ HWY_NOINLINE const Computed<T>* begin_run(const Sampling& p, Run<T>& run, const 
 
 // `sums` is a whole grid, here and in `backward_from_table`.
 template <class T>
-void backward_in_lanes(const SliceGrad& p, Run<T>& run, const Span& span, int64_t grid,
+void backward_in_lanes(const SliceGrad& p, Run<Computed<T>>& run, const Span& span, int64_t grid,
                        double* sums) {
   const float* input = begin_run(p, run, span);
   const float* backprop = run.read(p.backprop, span, 3, run.output_buffer);
   float* input_grad = staging({p.input_grad, p.dtype}, 3 * span.first_pixel, run.input_grad_buffer);
-  Lanes<T>(run, span.count, grid_in<T>(p, grid)).backward(input, backprop, input_grad, sums);
+  Lanes<Computed<T>>(run, span.count, grid_in<T>(p, grid))
+      .backward(input, backprop, input_grad, sums);
   if (p.has_guide) run.write(p.guide_grad, span, 1, run.guide_buffer);
   run.write(p.input_grad, span, 3, input_grad);
 }
 
 template <class T, class Op, class Matrix>
-void backward_from_table(const Op& p, Run<T>& run, const Matrix m, const Span& span, int64_t grid,
-                         double* sums) {
+void backward_from_table(const Op& p, Run<Computed<T>>& run, const Matrix m, const Span& span,
+                         int64_t grid, double* sums) {
   using A = Computed<T>;
   const typename Cell<A>::D d;
   const A* input = begin_run(p, run, span);
@@ -182,21 +183,21 @@ struct Backward {
     const int64_t start = groups.start(group), grid = groups.grid(group);
     const int64_t runs = (groups.start(group + 1) - start) * plan.runs_per_item;
     std::fill_n(band.sums, band.nodes * p.channels, 0.0);
-    Run<T> run(p, plan, buffers, worker);
+    Run<Computed<T>> run(p, plan, buffers, worker);
     for (int64_t i = share(runs, split, splits); i < share(runs, split + 1, splits); ++i) {
       const Span span = span_at(start, i);
       if (plan.access == CpuAccess::corners) {
         backward_from_corners<T>(p, span, band);
       } else if (plan.access == CpuAccess::rgb_lanes) {
         if constexpr (kHasPixelGrads<Op> && kHasLanes<Computed<T>>) {
-          backward_in_lanes(p, run, span, grid, band.sums);
+          backward_in_lanes<T>(p, run, span, grid, band.sums);
         }
       } else if constexpr (kHasPixelGrads<Op>) {
         visit_matrix(p, plan, [&](auto m) HWY_ATTR {
-          backward_from_table(p, run, m, span, grid, band.sums);
+          backward_from_table<T>(p, run, m, span, grid, band.sums);
         });
       } else {
-        backward_from_table(p, run, any_matrix(p, plan), span, grid, band.sums);
+        backward_from_table<T>(p, run, any_matrix(p, plan), span, grid, band.sums);
       }
     }
   }

@@ -9,7 +9,7 @@ namespace {
 
 // A vector holds a pixel's output channels.
 template <class T, class Matrix, class A>
-void slice_from_table(Run<T>& run, const Matrix m, int count, const T* grid, const A* input) {
+void slice_from_table(Run<A>& run, const Matrix m, int count, const T* grid, const A* input) {
   const typename Cell<A>::D d;
   run.blend(m, grid);
   const A* table = run.table;
@@ -30,13 +30,13 @@ void slice_from_table(Run<T>& run, const Matrix m, int count, const T* grid, con
 
 // Returns the run's output, which is in `direct` or else in the run's buffer.
 template <class T, class A>
-HWY_NOINLINE const A* slice_run(const Slice& p, const CpuPlan& plan, Run<T>& run, const Span& span,
+HWY_NOINLINE const A* slice_run(const Slice& p, const CpuPlan& plan, Run<A>& run, const Span& span,
                                 const A* guide, const A* input, [[maybe_unused]] A* direct) {
   const T* grid = grid_in<T>(p, p.grid_of(span.item));
   run.locate(span, guide);
   if constexpr (kHasLanes<A>) {
     if (plan.access == CpuAccess::rgb_lanes) {
-      Lanes<T>(run, span.count, grid).slice(input, direct);
+      Lanes<A>(run, span.count, grid).slice(input, direct);
       return direct;
     }
   }
@@ -60,12 +60,12 @@ bool has_table(const Slice& p, const CpuPlan& plan, const Span& span) {
 }
 
 template <class T>
-void write_span(const Slice& p, const CpuPlan& plan, Run<T>& run, const Span& span) {
+void write_span(const Slice& p, const CpuPlan& plan, Run<Computed<T>>& run, const Span& span) {
   if (!has_table(p, plan, span)) return slice_from_corners<T>(p, span);
   const auto* guide = run.read(p.guide, span, 1, run.guide_buffer);
   const auto* input = run.read(p.input, span, p.inputs, run.input_buffer);
   auto* direct = staging({p.output, p.dtype}, span.first_pixel * p.outputs, run.output_buffer);
-  run.write(p.output, span, p.outputs, slice_run(p, plan, run, span, guide, input, direct));
+  run.write(p.output, span, p.outputs, slice_run<T>(p, plan, run, span, guide, input, direct));
 }
 
 template <class A>
@@ -77,7 +77,7 @@ void write_span(const ApplyGrid& p, const CpuPlan& plan, Run<A>& run, const Span
   compute_guide(p.colour_guide, input, span.count, guide);
   const A* result = results;
   if (has_table(p, plan, span)) {
-    result = slice_run(p, plan, run, span, guide, input, staging(output, first, results));
+    result = slice_run<A>(p, plan, run, span, guide, input, staging(output, first, results));
   } else {
     for (int i = 0; i < span.count; ++i) {
       apply_corners(p, span.first_pixel + i, guide[i], input + 3 * i, results + 3 * i);
@@ -97,9 +97,9 @@ void forward(const Op& p, void* scratch, const Threads& threads) {
   const int64_t runs = p.batch * plan.runs_per_item;
   visit_among<Types...>(p.dtype, [&]<class T>(T) {
     parallel_for(threads, plan.tasks, [&](int64_t task, int worker) HWY_ATTR {
-      Run<T> run(p, plan, buffers, worker);
+      Run<Computed<T>> run(p, plan, buffers, worker);
       for (int64_t i = share(runs, task, plan.tasks); i < share(runs, task + 1, plan.tasks); ++i) {
-        write_span(p, plan, run, {p, plan, i / plan.runs_per_item, i % plan.runs_per_item});
+        write_span<T>(p, plan, run, {p, plan, i / plan.runs_per_item, i % plan.runs_per_item});
       }
     });
   });

@@ -13,12 +13,12 @@ namespace fastops::bilateral::FASTOPS_TARGET {
 template <class A>
 constexpr bool kHasLanes = std::is_same_v<A, float> && HWY_MAX_BYTES >= 32;
 
-template <class T>
+template <class A>
 class Lanes;
 
 #if HWY_MAX_BYTES >= 32
-template <class T>
-class Lanes {
+template <>
+class Lanes<float> {
   using Rgb = Planes<float>;
   using D = Rgb::D;
   using V = hn::Vec<D>;
@@ -27,7 +27,8 @@ class Lanes {
 
  public:
   // Takes a run that has been located.
-  Lanes(Run<T>& run, int count, const T* grid)
+  template <class T>
+  Lanes(Run<float>& run, int count, const T* grid)
       : run_(run), count_(count), stride_(run.nodes * run.x_stride), table_(run.table + 1) {
     const T *lower = grid + run.grid_row(run.y.low), *upper = grid + run.grid_row(run.y.high);
     const Tent<float> down = run.y;
@@ -42,7 +43,7 @@ class Lanes {
     }
   }
 
-  void slice(const float* input, float* output) const {
+  HWY_NOINLINE void slice(const float* input, float* output) const {
     for (int64_t i = 0; i < count_; i += kLanes) {
       Rgb colour = Rgb::load(input + 3 * i, count_ - i);
       const V right = hn::LoadU(D(), run_.mix_x + i), left = hn::Set(D(), 1) - right;
@@ -70,7 +71,8 @@ class Lanes {
   }
 
   // Leaves the guide's gradient in the run's guide buffer, and adds the grid's to `sums`.
-  void backward(const float* input, const float* backprop, float* input_grad, double* sums) const {
+  HWY_NOINLINE void backward(const float* input, const float* backprop, float* input_grad,
+                             double* sums) const {
     Factors factors;
     for (int64_t i = 0; i < count_; i += kLanes) {
       Rgb colour = Rgb::load(input + 3 * i, count_ - i);
@@ -217,7 +219,7 @@ class Lanes {
     }
   }
 
-  Run<T>& run_;
+  Run<float>& run_;
   const int64_t count_, stride_;
   float* const table_;  // a window may begin one node before it
 };

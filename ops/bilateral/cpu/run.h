@@ -41,9 +41,8 @@ struct Span {
 
 // The table is [x][z][column][output]. It repeats the last node along x and z, so the upper
 // neighbour of a node is always one stride further. lanes.h orders it differently.
-template <class T>
+template <class A>
 struct Run {
-  using A = Computed<T>;
   const Sampling& p;
   const int z_stride, x_stride;
   A *table, *table_grad, *guide_buffer, *input_buffer, *input_grad_buffer, *output_buffer;
@@ -92,7 +91,7 @@ struct Run {
     return hn::IfThenElse(value < low, low, hn::IfThenElse(value > high, high, value));
   }
 
-  void locate(const Span& span, const A* guide) {
+  HWY_NOINLINE void locate(const Span& span, const A* guide) {
     const hn::ScalableTag<A> d;
     const hn::Rebind<int32_t, decltype(d)> ints;
     constexpr int kLanes = hn::MaxLanes(d);
@@ -145,7 +144,7 @@ struct Run {
 
   int grid_row(int node) const { return node * p.x.nodes * p.z.nodes * p.channels; }
 
-  template <class Matrix>
+  template <class Matrix, class T>
   void blend(Matrix m, const T* grid) {
     const T *lower = grid + grid_row(y.low), *upper = grid + grid_row(y.high);
     const Tent<A> down = y;
@@ -166,8 +165,7 @@ struct Cell {
   int x_stride, z_stride;
   V left, right, mix_z;
 
-  template <class T>
-  HWY_INLINE Cell(const Run<T>& run, int i)
+  HWY_INLINE Cell(const Run<A>& run, int i)
       : x_stride(run.x_stride),
         z_stride(run.z_stride),
         left(hn::Set(D(), 1 - run.mix_x[i])),
