@@ -85,14 +85,27 @@ bool tiles_are_full(const Splat& p, const Tiling& tiling) {
          (!p.has_bank || p.batch <= 256);
 }
 
-Pieces all_pieces(const Splat& p) {
+Pieces all_pieces(const Splat& p, int64_t pixels) {
   const int64_t cells = p.grids * p.nodes();
-  return {cells, p.pixels, static_cast<int>(part_size(10, 6)), 0, p.pixels <= cells};
+  return {cells, pixels, static_cast<int>(part_size(10, 6)), 0, pixels <= cells};
+}
+
+// The scratch without the pieces' sums.
+int64_t sort_bytes(const Splat& p, const Pieces& pieces) {
+  return bytes_of<SortBuffers>(p, pieces) - pieces.slots() * p.quads() * sum_bytes(p);
+}
+
+// As few sorts as leave the sums some room. More would not help where the nodes fill the scratch.
+Pieces fitting_pieces(const Splat& p) {
+  for (int sorts = part_size(1, 3); sorts <= 8; ++sorts) {
+    const Pieces pieces = all_pieces(p, ceil_div(p.pixels, sorts));
+    if (sort_bytes(p, pieces) <= p.scratch_limit - p.scratch_limit / 16) return pieces;
+  }
+  return all_pieces(p, p.pixels);
 }
 
 // Leaves out as few pieces as it takes to need at most `slots`, and all that cannot fill a warp.
-Pieces long_pieces(const Splat& p, int64_t slots) {
-  Pieces pieces = all_pieces(p);
+Pieces long_pieces(Pieces pieces, int64_t slots) {
   pieces.slots_by_position = true;
   pieces.shortest_bits = part_size(5, 2);
   while (pieces.slots() > slots && pieces.shortest() < pieces.length()) ++pieces.shortest_bits;
@@ -127,11 +140,11 @@ CudaPixelPlan plan_pixels_on_gpu(const Sampling& p, bool backward) {
 
 CudaSumPlan plan_sums_on_gpu(const Splat& p) {
   // The sort's own buffers may take all of the limit; the sums then still need some room.
-  const Pieces all = all_pieces(p);
+  const Pieces all = fitting_pieces(p);
   const int64_t slot_bytes = max_of(p.quads(), 1) * sum_bytes(p);
-  const int64_t sort_bytes = bytes_of<SortBuffers>(p, all) - all.slots() * p.quads() * sum_bytes(p);
-  const int64_t slots = max_of(p.scratch_limit - sort_bytes, p.scratch_limit / 16) / slot_bytes;
-  const Pieces only_long = long_pieces(p, slots);
+  const int64_t slots =
+      max_of(p.scratch_limit - sort_bytes(p, all), p.scratch_limit / 16) / slot_bytes;
+  const Pieces only_long = long_pieces(all, slots);
   const bool all_fit = all.slots() <= max_of(slots, only_long.slots());
   const int64_t sorted_bytes = bytes_of<SortBuffers>(p, all_fit ? all : only_long);
 
@@ -159,10 +172,13 @@ TileBuffers::TileBuffers(Arena& arena, const Splat& p, const Tiling& tiling) {
 }
 
 SortBuffers::SortBuffers(Arena& arena, const Splat& p, const Pieces& pieces)
-    : sorter(arena, p.pixels),
-      keys(arena.take<uint32_t>(p.pixels)),
-      order(arena.take<uint32_t>(p.pixels)),
+    : sorter(arena, pieces.pixels),
+      keys(arena.take<uint32_t>(pieces.pixels)),
+      order(arena.take<uint32_t>(pieces.pixels)),
       starts(arena.take<uint32_t>(pieces.cells + 1)),
-      sums(arena.take<char>(times(times(pieces.slots(), p.quads()), sum_bytes(p)))) {}
+      sums(arena.take<char>(times(times(pieces.slots(), p.quads()), sum_bytes(p)))),
+      carried(arena.take<char>(pieces.pixels < p.pixels
+                                   ? times(pieces.cells, p.channels * computed_size_of(p.dtype))
+                                   : 0)) {}
 
 }  // namespace fastops::bilateral

@@ -62,12 +62,13 @@ def test_bilateral(for_gpu, dtype):
         for op, shapes, attributes in bilateral_calls(pixels, nodes, *matrix, extra):
             if not (result := need_of(op, shapes, dtype, for_gpu, **attributes)):
                 continue
-            # A GPU's sort alone takes 26 bytes for each pixel and 4 for each node.
-            grids_in_use = shapes.get("grid", pixels)[0]
-            sort = 26 * np.prod(pixels) + 4 * grids_in_use * np.prod(nodes) + 2**21
-            limit = result.limit
-            if any(name.startswith("bilateral.cuda.sorted") for name in result.strategies):
-                limit = max(limit, sort + limit / 16)
+            # A GPU's sort takes 4 bytes for each node. Where those and the sums that it would
+            # carry leave no room, all pixels are sorted at once, at 17 bytes each.
+            all_nodes, limit = shapes.get("grid", pixels)[0] * np.prod(nodes), result.limit
+            node_bytes = 4 + matrix[1] * (1 + (matrix[0] or 0)) * max(np.dtype(dtype).itemsize, 4)
+            sorts = any(name.startswith("bilateral.cuda.sorted") for name in result.strategies)
+            if sorts and all_nodes * node_bytes > limit / 2:
+                limit = max(limit, 17 * np.prod(pixels) + 4 * all_nodes + 2**21 + limit / 16)
             assert result.scratch <= limit, (op, shapes, attributes)
 
 

@@ -112,7 +112,8 @@ struct Tiling {
 // For pixels anywhere: they are sorted by cell, and a warp sums one quad over a piece of a cell.
 // A cell's last piece gets no warp if it is shorter than `shortest()`.
 struct Pieces {
-  int64_t cells, pixels;
+  int64_t cells;
+  int64_t pixels;  // sorted at once: all, unless that would not fit the scratch
   int length_bits, shortest_bits;
   bool slots_by_position;
 
@@ -151,6 +152,7 @@ struct SortBuffers {
   Sorter sorter;
   uint32_t *keys, *order, *starts;
   char* sums;
+  char* carried;  // the grids' sums over the earlier sorts, if there are several
 
   SortBuffers(Arena& arena, const Splat& p, const Pieces& pieces);
 };

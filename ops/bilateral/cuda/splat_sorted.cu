@@ -5,16 +5,35 @@
 namespace fastops::bilateral {
 namespace {
 
-// A cell is named by its lowest node. Pixels with no grid go last.
+// A cell is named by its lowest node. Pixels with no grid go last, as does the padding of the last
+// sort.
 template <class T>
-__global__ void find_cells(const __grid_constant__ Splat p, Sorter::Pairs pairs) {
-  const int64_t pixel = thread_index();
-  if (pixel >= p.pixels) return;
+__global__ void find_cells(const __grid_constant__ Splat p, Pieces pieces, int64_t first_pixel,
+                           Sorter::Pairs pairs) {
+  const int64_t at = thread_index(), pixel = min_of(first_pixel + at, p.pixels - 1);
+  if (at >= pieces.pixels) return;
   const Located<T> located(p, pixel);
-  pairs.keys[pixel] =
-      located.grid < 0 ? p.grids * p.nodes() : located.grid * p.nodes() + located.node(0);
-  pairs.positions[pixel] = pixel;
+  const bool counts = located.grid >= 0 && pixel == first_pixel + at;
+  pairs.keys[at] = counts ? located.grid * p.nodes() + located.node(0) : pieces.cells;
+  pairs.positions[at] = pixel;
 }
+
+// Where the sums of one sort go: on to the next sort, or into the gradient.
+template <class T>
+struct Carry {
+  Computed<T>* sums;
+  bool first, last;
+
+  __device__ __forceinline__ void store(const Splat& p, int64_t node, int quad, int lane,
+                                        double sum) const {
+    const int row = quad / p.row_quads, column = quad % p.row_quads * 4 + lane;
+    if (column >= p.columns) return;
+    const int64_t at = node * p.channels + row * p.columns + column;
+    if (!first) sum += sums[at];
+    if (last) return store_sum<T>(p, node, row, column, sum);
+    sums[at] = sum;
+  }
+};
 
 __global__ void find_starts(Pieces pieces, const uint32_t* keys, uint32_t* starts) {
   const int64_t cell = thread_index();
@@ -79,7 +98,7 @@ __device__ __forceinline__ void for_cells_around(const Splat& p, int64_t node, B
 // A thread adds up one channel of one node, from the pieces of the eight cells around it.
 template <class T>
 __global__ void add_pieces(const __grid_constant__ Splat p, Pieces pieces, const uint32_t* starts,
-                           const Computed<T>* sums) {
+                           const Computed<T>* sums, Carry<T> carry) {
   const int64_t node = thread_index() / (4 * p.quads());
   const int quad = thread_index() / 4 % p.quads(), lane = threadIdx.x % 4;
   if (node >= pieces.cells) return;
@@ -91,14 +110,14 @@ __global__ void add_pieces(const __grid_constant__ Splat p, Pieces pieces, const
 #pragma unroll 4
     for (int64_t piece = 0; piece < count; ++piece) total += first[piece * p.quads() * kSums];
   });
-  store_sum<T>(p, node, quad / p.row_quads, quad % p.row_quads * 4 + lane, total);
+  carry.store(p, node, quad, lane, total);
 }
 
 // A thread adds up one quad of one node, from the pieces and from the pixels that had no warp.
 template <class T>
 __global__ void add_pieces_and_pixels(const __grid_constant__ Splat p, Pieces pieces,
                                       const uint32_t* order, const uint32_t* starts,
-                                      const Computed<T>* sums) {
+                                      const Computed<T>* sums, Carry<T> carry) {
   using A = Computed<T>;
   const int64_t node = thread_index() / p.quads();
   const int quad = thread_index() % p.quads();
@@ -127,9 +146,7 @@ __global__ void add_pieces_and_pixels(const __grid_constant__ Splat p, Pieces pi
     add(rest);
   });
 #pragma unroll
-  for (int c = 0; c < 4; ++c) {
-    store_sum<T>(p, node, quad / p.row_quads, quad % p.row_quads * 4 + c, totals[c]);
-  }
+  for (int c = 0; c < 4; ++c) carry.store(p, node, quad, c, totals[c]);
 }
 
 }  // namespace
@@ -142,18 +159,24 @@ void splat_sorted(const Splat& p, const CudaSumPlan& plan, Arena arena, Stream s
   const Sorter::Pairs sorted{b.keys, b.order};
   visit_float(p.dtype, [&]<class T>(T) {
     auto* sums = reinterpret_cast<Computed<T>*>(b.sums);
-    launch(find_cells<T>, grid_for(p.pixels), stream, p, b.sorter.input(pieces.cells, sorted));
-    b.sorter.sort(pieces.cells, sorted, stream);
-    launch(find_starts, grid_for(pieces.cells + 1), stream, pieces, b.keys, b.starts);
-    launch(sum_pieces<T>, {ceil_div(pieces.slots() * p.quads(), kSumWarps), kSumWarps * kWarp},
-           stream, p, pieces, b.order, b.starts, sums);
-    if (plan.sums == CudaSums::sorted) {
-      launch(add_pieces<T>, grid_for(pieces.cells * p.quads() * 4), stream, p, pieces, b.starts,
-             sums);
-    } else {
-      launch(add_pieces_and_pixels<T>, grid_for(pieces.cells * p.quads()), stream, p, pieces,
-             b.order, b.starts, sums);
-    }
+    int64_t first = 0;
+    do {  // with no pixels, once
+      const Carry<T> carry{reinterpret_cast<Computed<T>*>(b.carried), first == 0,
+                           first + pieces.pixels >= p.pixels};
+      launch(find_cells<T>, grid_for(pieces.pixels), stream, p, pieces, first,
+             b.sorter.input(pieces.cells, sorted));
+      b.sorter.sort(pieces.cells, sorted, stream);
+      launch(find_starts, grid_for(pieces.cells + 1), stream, pieces, b.keys, b.starts);
+      launch(sum_pieces<T>, {ceil_div(pieces.slots() * p.quads(), kSumWarps), kSumWarps * kWarp},
+             stream, p, pieces, b.order, b.starts, sums);
+      if (plan.sums == CudaSums::sorted) {
+        launch(add_pieces<T>, grid_for(pieces.cells * p.quads() * 4), stream, p, pieces, b.starts,
+               sums, carry);
+      } else {
+        launch(add_pieces_and_pixels<T>, grid_for(pieces.cells * p.quads()), stream, p, pieces,
+               b.order, b.starts, sums, carry);
+      }
+    } while ((first += pieces.pixels) < p.pixels);
   });
 }
 
