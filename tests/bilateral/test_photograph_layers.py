@@ -23,7 +23,7 @@ def trained_grids(**options):
     return layer
 
 
-def test_lut_starts_as_the_identity_and_learns(device):
+def test_lut_starts_as_the_identity_and_learns():
     model = keras.Sequential([keras.Input((None, None, 3)), layers.LUT(2)])
     np.testing.assert_array_equal(layers.LUT()(BYTES), BYTES)
     model.compile(keras.optimizers.SGD(5.0), "mse")
