@@ -38,6 +38,13 @@ bool suits_panels(const Transform& p) {
          p.bits >= Panels::kLeastColumnBits && Panels(p).rows <= kLargestOrder;
 }
 
+// Their work grows with their rows. Float32 takes three terms, and gains only from a large base.
+bool panels_win(const Transform& p) {
+  const int rows = Panels(p).rows;
+  if (p.x.dtype == DType::f32) return p.order >= 64 && rows <= 2 * p.order;
+  return rows <= max_of(512, 4 * p.order);
+}
+
 int cuda_matrix_bytes(const Transform& p) {
   if (!p.has_base) return 0;
   return max_of(packed_entries(p.order) * computed_size_of(p.x.dtype),
@@ -112,8 +119,7 @@ CudaPlan plan_on_gpu(const Transform& p, const Buffers& buffers, const GpuLimits
                             p.order >= 4 &&
                             std::ranges::find_if(plan.passes, &Pass::has_base)->run_bits() >= 5;
   plan.product = choose<CudaProduct>({
-      {CudaProduct::panels, "hadamard.cuda.panels", panels,
-       size_of(p.x.dtype) == 2 || p.order >= 64},
+      {CudaProduct::panels, "hadamard.cuda.panels", panels, panels && panels_win(p)},
       {CudaProduct::tensor_cores, "hadamard.cuda.tensor_cores", tensor_cores, tf32_is_fast(gpu)},
       {CudaProduct::threads, "hadamard.cuda.threads", true},
   });
