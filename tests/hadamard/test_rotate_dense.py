@@ -74,6 +74,45 @@ def test_nested_shared_and_stateful_layers():
     assert len(rotated.trainable_weights) == len(model.trainable_weights)
 
 
+def test_vocabularies_and_activations_with_weights_are_copied():
+    lookup, activation = layers.IntegerLookup(), layers.PReLU("random_normal")
+    lookup.adapt([7, 7, 40])
+    model = keras.Sequential(
+        [
+            keras.Input([], dtype="int64"),
+            lookup,
+            layers.Embedding(3, 4),
+            dense(4, activation=activation),
+        ]
+    )
+    model(x := np.array([40, 7, 1]))  # only a call builds the activation
+    assert_same_function(model, x)
+
+
+def test_mixed_precision():
+    model = keras.Sequential([keras.Input([16]), dense(4, dtype="mixed_bfloat16")])
+    got, wanted = (tf.cast(m(noise(2, 16)), tf.float32) for m in (fo.rotate_dense(model), model))
+    np.testing.assert_allclose(got, wanted, atol=0.05)
+
+
+class Head(keras.Model):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.last = dense(2, name="last")
+
+    def build(self, shape):
+        self.last.build(shape)
+
+    def call(self, x):
+        return self.last(x)
+
+
+def test_a_subclassed_model_inside_is_named_and_kept():
+    model = keras.Sequential([keras.Input([4]), dense(4), Head(name="head")])
+    with pytest.warns(UserWarning, match=r"last \(inside head\)"):
+        assert_same_function(model, noise(2, 4))
+
+
 def test_a_mask_passes_and_lora_is_merged():
     model = keras.Sequential(
         [layers.Embedding(5, 8, mask_zero=True), dense(4), layers.GlobalAveragePooling1D()]

@@ -156,7 +156,10 @@ class _Rewriter:
         """x W = (R x)(R W), since R is orthogonal."""
         length = dense.kernel.shape[0]
         block = _block_size(length)
-        changes = {"activation": dense.activation, "kernel_constraint": None, "lora_rank": None}
+        activation = dense.activation
+        if isinstance(activation, keras.Layer):
+            activation = self._copy(activation)
+        changes = {"activation": activation, "kernel_constraint": None, "lora_rank": None}
         result = keras.layers.Dense.from_config(dense.get_config() | changes)
         result.build((None, length))
         signs = random_signs(length, self._seed)
