@@ -19,7 +19,7 @@ def on_gpu() -> Iterator[Job]:
         Target(6.5, FUSED_BILAGRID_4K / 6.5),
     )
     for name, mode in (("", "xla"), (", without XLA", "graph")):
-        target = Target(microseconds=FUSED_BILAGRID_VIEW / 2)
+        target = Target(2, FUSED_BILAGRID_VIEW / 2)
         yield Job(f"one of 2000 views{name}", ViewOfScene(HD, 2000), target, mode, "device")
     yield by_device_time("LUT 4K", Lut(UHD, "float32"), Target(2))
     for guide in ("curves", "pointwise"):

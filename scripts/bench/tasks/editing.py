@@ -79,15 +79,11 @@ class ViewOfScene(Task):
         assert self._layer.built  # outside the trace
         return t
 
-    def _error(self, output: tf.Tensor, t: Tensors) -> tf.Tensor:
-        """The mean squared error, in the fewest passes that TensorFlow's ops allow."""
-        return tf.nn.l2_loss(output - t["target"]) * (2 / output.shape.num_elements())
-
     def ours(self, t: Tensors) -> tf.Tensor:
         output, _, losses = self._layer.stateless_call(
             [t["grids"]], [], [t["image"], t["view"]], return_losses=True
         )
-        return self._error(output, t) + losses[0]
+        return tf.reduce_mean(tf.square(output - t["target"])) + losses[0]
 
     def composed(self, t: Tensors) -> tf.Tensor:
         grids, image = t["grids"], t["image"]
@@ -95,7 +91,7 @@ class ViewOfScene(Task):
         leads = [(slice(None),) * axis for axis in (1, 2, 3)]
         steps = [grids[(*lead, slice(1, None))] - grids[(*lead, slice(-1))] for lead in leads]
         variation = sum(tf.reduce_mean(tf.square(step)) for step in steps)
-        return self._error(output, t) + 10 * variation
+        return tf.reduce_mean(tf.square(output - t["target"])) + 10 * variation
 
 
 @dataclass(frozen=True)
