@@ -2,13 +2,15 @@ import pytest
 
 from bench import contest
 from bench.jobs import Job
-from bench.tasks.rotations import Hadamard, Quantize, WithOptions
+from bench.tasks.rotations import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
 
 TASKS = {
     "graph": [
         Hadamard(320, 640),
         Quantize("mxfp4", 64, 128),
         Quantize("int4", 64, 128, inverse=True),
+        FakeQuantize("int8", 64, 128),
+        AgainstPowerOfTwo(12, 3 * 4096),
     ],
     "eager": [WithOptions(24, 48, option="signs"), WithOptions(24, 48, option="base")],
 }

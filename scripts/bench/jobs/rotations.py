@@ -1,16 +1,17 @@
 import itertools
+import math
 from collections.abc import Iterator
 
-import numpy as np
 from ml_dtypes import bfloat16
 
-from ..tasks.rotations import Hadamard, Quantize, WithOptions
+from ..tasks.rotations import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
 from .job import LEVEL_ON_CPU, Job, Target, by_device_time, within
 
 FORMATS = ("int8", "int4", "mxfp4")
 ELEMENTS = 2**27
 COPY = 179  # µs, for that many bfloat16 elements on an H100
-COPIES_ALLOWED = {3584: 1.3, 5120: 1.3, 14336: 1.45, 11008: 2.5, 18944: 2.5}
+COPIES_ALLOWED = {128: 1.05, 4096: 1.05, 32768: 1.3}
+COPIES_ALLOWED |= {3584: 1.3, 5120: 1.3, 14336: 1.45, 11008: 2.5, 18944: 2.5}
 
 
 def _copies(count: float) -> Target:
@@ -18,15 +19,12 @@ def _copies(count: float) -> Target:
 
 
 def on_gpu() -> Iterator[Job]:
-    for n, dtype in ((128, bfloat16), (4096, bfloat16), (4096, np.float32)):
-        yield by_device_time(
-            f"hadamard {n} {np.dtype(dtype).name}", Hadamard(n, ELEMENTS, dtype), Target()
-        )
+    yield by_device_time("hadamard 4096 float32", Hadamard(4096, ELEMENTS), _copies(2 * 1.05))
     for n, copies in COPIES_ALLOWED.items():
         yield by_device_time(
             f"hadamard {n} bfloat16", Hadamard(n, ELEMENTS, bfloat16), _copies(copies)
         )
-    for inverse, format, n in itertools.product((False, True), FORMATS, (32, 4096)):
+    for inverse, format, n in itertools.product((False, True), FORMATS, (32, 256, 4096)):
         task = Quantize(format, n, ELEMENTS, bfloat16, inverse)
         yield by_device_time(f"{'de' * inverse}quantize {format} {n}", task, _copies(1.1))
 
@@ -38,11 +36,15 @@ def on_cpu() -> Iterator[Job]:
         "hadamard, base": WithOptions(24, 192, option="base"),
         "quantize": Quantize("int8", 32, 256),
         "dequantize": Quantize("int8", 32, 256, inverse=True),
+        "fake quantize": FakeQuantize("int8", 32, 256),
     }.items():
         yield Job(f"eager {name}", task, within(2.5), "eager")
-    for n in (12, 20, 24, 28, 36, 40, 172, 1600, 2880, 128, 4096, 32768):
+    for n in (12, 20, 24, 28, 36, 40, 44, 48, 148, 172, 1600, 2880, 128, 4096, 32768):
         target = Target(1.2) if n.bit_count() == 1 else LEVEL_ON_CPU
         yield Job(f"hadamard {n}", Hadamard(n, 2**22), target)
+    for n in (1600, 2880):
+        task = AgainstPowerOfTwo(n, 5 * math.lcm(1600, 2880, 4096))
+        yield Job(f"hadamard {n} against 4096", task, within(8))
     for inverse, format in itertools.product((False, True), FORMATS):
         task = Quantize(format, 4096, 2**22, inverse=inverse)
         yield Job(f"{'de' * inverse}quantize {format} 4096", task, Target(1))

@@ -1,6 +1,7 @@
 """The Hadamard transform of rows, and rotated quantisation."""
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -77,6 +78,19 @@ class Hadamard(Task):
 
 
 @dataclass(frozen=True)
+class AgainstPowerOfTwo(Hadamard):
+    """What a base matrix costs: the only peer is our own transform of the same data in 4096s."""
+
+    tolerance = math.inf  # the two are different transforms
+
+    def compositions(self) -> Iterator[Composition]:
+        def in_4096s(t: Tensors) -> tf.Tensor:
+            return tf.reshape(fo.hadamard_transform(tf.reshape(t["x"], [-1, 4096])), t["x"].shape)
+
+        yield Composition("ours at n = 4096", in_4096s, xla=False)
+
+
+@dataclass(frozen=True)
 class WithOptions(Hadamard):
     """The transform with one more argument, as users hold it: in NumPy."""
 
@@ -123,14 +137,28 @@ class Quantize(Task):
 
     def composed(self, t: Tensors) -> tf.Tensor:
         if self.inverse:
-            codes = formats.unpack(t["codes"], self.format)
-            groups = tf.reshape(codes, [*t["scales"].shape, -1])
-            y = formats.decode(groups, tf.cast(t["scales"], tf.float32)[..., None], self.format)
-            return by_products(tf.cast(tf.reshape(y, codes.shape) * self.n**-0.5, self.dtype))
-        y = tf.cast(by_products(t["x"]), tf.float32) * self.n**-0.5
+            groups = tf.reshape(formats.unpack(t["codes"], self.format), [*t["scales"].shape, -1])
+            return self._restored(groups, tf.cast(t["scales"], tf.float32)[..., None])
+        codes, _ = self._rounded(t["x"])
+        return formats.pack(tf.reshape(codes, t["x"].shape), self.format)
+
+    def _rounded(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        y = tf.cast(by_products(x), tf.float32) * self.n**-0.5
         groups = tf.reshape(y, [y.shape[0], -1, 32 if self.format == "mxfp4" else self.n])
-        codes, _ = formats.encode(groups, self.format)
-        return formats.pack(tf.reshape(codes, y.shape), self.format)
+        return formats.encode(groups, self.format)
+
+    def _restored(self, groups: tf.Tensor, scales: tf.Tensor) -> tf.Tensor:
+        y = tf.reshape(formats.decode(groups, scales, self.format), [-1, self.n])
+        return by_products(tf.cast(y * self.n**-0.5, self.dtype))
+
+
+@dataclass(frozen=True)
+class FakeQuantize(Quantize):
+    def ours(self, t: Tensors) -> tf.Tensor:
+        return fo.hadamard_fake_quantize(t["x"], self.format)
+
+    def composed(self, t: Tensors) -> tf.Tensor:
+        return self._restored(*self._rounded(t["x"]))
 
 
 def _fht_cpu(t: Tensors) -> Call:
