@@ -1,15 +1,86 @@
 """Bilateral slicing, Hadamard transforms and scatter reductions for TensorFlow."""
 
-from . import _native  # noqa: F401  (the loader first: it says if TensorFlow is missing)
+from ._native import build_info, library_path  # first: the loader says if TensorFlow is missing
 
 # isort: split
-from . import _bilateral, _hadamard, _scatter, layers, models
-from ._bilateral import *  # noqa: F403
-from ._hadamard import *  # noqa: F403
-from ._native import build_info, library_path
+from . import layers, models
+from ._bilateral import (
+    apply_bilateral_grid,
+    apply_lut,
+    bilateral_filter,
+    bilateral_slice,
+    bilateral_slice_apply,
+    bilateral_splat,
+    fit_bilateral_grid,
+    total_variation,
+)
+from ._hadamard import (
+    Quantized,
+    hadamard_dequantize,
+    hadamard_fake_quantize,
+    hadamard_matrix,
+    hadamard_quantize,
+    hadamard_transform,
+    random_signs,
+)
 from ._portable import export, portable
-from ._scatter import *  # noqa: F403
+from ._scatter import (
+    Segments,
+    batch_graphs,
+    edge_dot,
+    gather,
+    gather_scatter,
+    graph_attention,
+    scatter,
+    scatter_log_softmax,
+    scatter_logsumexp,
+    scatter_max,
+    scatter_mean,
+    scatter_min,
+    scatter_prod,
+    scatter_softmax,
+    scatter_std,
+    scatter_sum,
+)
 from .layers._rotating import rotate_dense
 
-__all__ = ["build_info", "export", "layers", "library_path", "models", "portable", "rotate_dense"]
-__all__ += _bilateral.__all__ + _hadamard.__all__ + _scatter.__all__
+__all__ = [
+    "Quantized",
+    "Segments",
+    "apply_bilateral_grid",
+    "apply_lut",
+    "batch_graphs",
+    "bilateral_filter",
+    "bilateral_slice",
+    "bilateral_slice_apply",
+    "bilateral_splat",
+    "build_info",
+    "edge_dot",
+    "export",
+    "fit_bilateral_grid",
+    "gather",
+    "gather_scatter",
+    "graph_attention",
+    "hadamard_dequantize",
+    "hadamard_fake_quantize",
+    "hadamard_matrix",
+    "hadamard_quantize",
+    "hadamard_transform",
+    "layers",
+    "library_path",
+    "models",
+    "portable",
+    "random_signs",
+    "rotate_dense",
+    "scatter",
+    "scatter_log_softmax",
+    "scatter_logsumexp",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_prod",
+    "scatter_softmax",
+    "scatter_std",
+    "scatter_sum",
+    "total_variation",
+]

@@ -3,10 +3,22 @@
 from . import _settings  # noqa: F401  (first: it says what to do if Keras cannot be imported)
 
 # isort: split
-from . import _bilateral, _graph, _hadamard, _scatter
-from ._bilateral import *  # noqa: F403
-from ._graph import *  # noqa: F403
-from ._hadamard import *  # noqa: F403
-from ._scatter import *  # noqa: F403
+from ._bilateral import LUT, BilateralGrid, BilateralSlice, BilateralSliceApply
+from ._graph import EdgeDot, GatherScatter, GraphAttention
+from ._hadamard import Fastfood, Hadamard
+from ._scatter import Gather, Scatter, ScatterSoftmax
 
-__all__ = _bilateral.__all__ + _graph.__all__ + _hadamard.__all__ + _scatter.__all__
+__all__ = [
+    "LUT",
+    "BilateralGrid",
+    "BilateralSlice",
+    "BilateralSliceApply",
+    "EdgeDot",
+    "Fastfood",
+    "Gather",
+    "GatherScatter",
+    "GraphAttention",
+    "Hadamard",
+    "Scatter",
+    "ScatterSoftmax",
+]

@@ -15,8 +15,6 @@ from . import _masks
 from ._base import Layer, Shape, at_least, register
 from ._settings import refuse_keras_2
 
-__all__ = ["Fastfood", "Hadamard"]
-
 
 def _known_length(shape: Shape, axis: int) -> int:
     length = shape[axis] if -len(shape) <= axis < len(shape) else None
