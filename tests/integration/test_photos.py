@@ -2,6 +2,7 @@
 
 import dataclasses
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -87,6 +88,33 @@ def test_a_profile_gives_the_colours_of_srgb(space, dtype, suffix, tmp_path):
         assert colour_error(photos.read(copy_of(path)).pixels) < 1
 
 
+def save_with_codes(pixels, path, primaries, curve):
+    """With H.273's codes for the colour space, and no profile."""
+    Image.fromarray(pixels).save(path, quality=100, subsampling="4:4:4")
+    content = path.read_bytes()
+    if path.suffix == ".avif":
+        at = content.index(b"nclx") + 4
+        path.write_bytes(content[:at] + struct.pack(">2H", primaries, curve) + content[at + 4 :])
+    else:
+        chunk = b"cICP" + bytes([primaries, curve, 0, 1])
+        chunk = struct.pack(">I8sI", 4, chunk, zlib.crc32(chunk))
+        path.write_bytes(content[:33] + chunk + content[33:])
+
+
+@pytest.mark.parametrize("suffix", ["avif", "png"])
+def test_a_colour_space_that_is_named_by_codes(suffix, tmp_path):
+    linear = scene_in(P3[0], 1, "float32")
+    coded = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    coded, path = np.uint8(np.rint(255 * coded)), tmp_path / f"a.{suffix}"
+    save_with_codes(coded, path, 12, 13)  # Display P3
+    pixels, copy = (photos.read(file).pixels for file in (path, copy_of(path)))
+    assert colour_error(pixels) < 1 < 2.5 < colour_error(coded)
+    np.testing.assert_allclose(copy.mean((0, 1)), pixels.mean((0, 1)), atol=0.5)  # noise cancels
+    save_with_codes(coded, path, 9, 16)  # HDR
+    with pytest.raises(ValueError, match="neither sRGB nor Display P3"):
+        photos.read(path)
+
+
 def test_adobe_rgb_as_a_camera_marks_it(tmp_path):
     exif = Image.Exif()
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.ColorSpace: 65535, ExifTags.IFD.Interop: {1: "R03"}}
@@ -141,6 +169,13 @@ def test_xmp_is_kept_but_not_the_old_preview(tmp_path):
     assert [content in copy for content in fields.values()] == [True, False]
 
 
+@pytest.mark.parametrize("xmp", [b'<a tiff:Orientation="%d"/>', b"<tiff:Orientation>%d</"])
+def test_xmp_does_not_turn_the_picture_again(xmp, tmp_path):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.fromarray(SCENE).save(path := tmp_path / "a.jpg", exif=exif, xmp=xmp % 6)
+    assert Image.open(copy_of(path)).info["xmp"] == xmp % 1
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
 def test_resolution_is_kept(suffix, tmp_path):
     Image.fromarray(SCENE).save(path := tmp_path / f"a.{suffix}", dpi=(240, 240))
@@ -152,12 +187,28 @@ def test_chroma_loses_no_resolution(tmp_path):
     assert JpegImagePlugin.get_sampling(Image.open(copy_of(path))) == 0
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
-def test_alpha_is_kept_and_darkens_nothing(suffix, tmp_path):
-    path = tmp_path / f"a.{suffix}"
-    Image.fromarray(np.dstack([SCENE, ALPHA])).save(path, lossless=True, exact=True)
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])
+def test_a_lossless_file_with_alpha_stays_so_under_any_name(format, tmp_path):
+    path, stored = tmp_path / "a.jpg", np.dstack([SCENE, ALPHA])
+    Image.fromarray(stored).save(path, format, lossless=True, exact=True)
     np.testing.assert_array_equal(photos.read(path).pixels, SCENE)
-    np.testing.assert_array_equal(np.asarray(Image.open(copy_of(path)))[..., 3], ALPHA)
+    with Image.open(copy_of(path)) as copy:
+        assert copy.format == format
+        np.testing.assert_array_equal(copy, stored)
+
+
+def test_another_format_under_a_photographs_name_is_refused(tmp_path):
+    Image.fromarray(SCENE).save(path := tmp_path / "a.jpg", "GIF")
+    with pytest.raises(ValueError, match="its format is gif"):
+        photos.read(path)
+
+
+@pytest.mark.parametrize(("colours", "kind"), [(SCENE, "rgb"), (SCENE[..., 0], "minisblack")])
+def test_a_mask_after_the_alpha_is_not_taken_for_it(colours, kind, tmp_path):
+    extra = {"extrasamples": ["unassalpha", "unspecified"], "planarconfig": "contig"}
+    stored = np.dstack([colours, ALPHA, ~ALPHA])
+    tifffile.imwrite(path := tmp_path / "a.tif", stored, photometric=kind, metadata=None, **extra)
+    np.testing.assert_array_equal(tifffile.imread(copy_of(path))[..., [0, 3]], stored[..., [0, -2]])
 
 
 def test_a_palette_does_not_limit_the_result(tmp_path):
