@@ -26,6 +26,14 @@ Shape static_shape(InferenceContext* context, int input) {
   return shape;
 }
 
+DType static_dtype(const InferenceContext* context, const Argument& argument) {
+  tf::DataType type;
+  if (!tf::DataTypeFromString(argument.type, &type)) {
+    throw_if_failed(context->GetAttr(argument.type, &type));
+  }
+  return from_tf(type);
+}
+
 void infer_shapes(const OpDescription& op, InferenceContext* context) {
   const Node node(op, context);
   const Shapes shapes = op.output_shapes(node.call(
@@ -34,9 +42,7 @@ void infer_shapes(const OpDescription& op, InferenceContext* context) {
         return constant ? size_value(*node.inputs[i], *constant) : kUnknown;
       },
       [&](int i) {
-        Tensor tensor;
-        tensor.shape = static_shape(context, i);
-        return tensor;
+        return Tensor{nullptr, static_dtype(context, *node.inputs[i]), static_shape(context, i)};
       }));
   for (int i = 0; i < context->num_outputs(); ++i) {
     const Shape& shape = shapes.at(node.outputs[i]->name);
