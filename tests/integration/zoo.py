@@ -46,6 +46,7 @@ def build():
             [dense("grid", 6), dense("image", 1, "sigmoid"), dense("image", 2)]
         ),
         "correct": layers.BilateralGrid(3, (2, 3, 4), 0.1)([dense("image", 3), x["view"]]),
+        "graded": layers.LUT(3)(dense("image", 3, "sigmoid")),
         "hadamard": layers.Hadamard(base=fo.hadamard_matrix(12).T, signs_seed=1)(dense("rows", 24)),
         "fastfood": layers.Fastfood(20, seed=2)(dense("rows", 6)),
         "scatter": layers.Scatter("max", 0)([dense("edges", 2), x["target"], x["nodes"]]),

@@ -58,8 +58,9 @@ def bank_index(grids: tf.Tensor, image: tf.Tensor) -> tf.Tensor | None:
     if grids.shape[:1].is_fully_defined() and grids.shape[:1] == image.shape[:1]:
         return None
     batch, count = tf.shape(image)[0], tf.shape(grids)[0]
-    items = tf.range(batch) * tf.cast(tf.not_equal(count, 1), tf.int32)
-    return tf.cast(items, tf.int64)
+    # Not a product: LiteRT's converter folds one with 0 into a constant of the wrong shape.
+    last = tf.where(tf.equal(count, 1), 0, batch)
+    return tf.cast(tf.minimum(tf.range(batch), last), tf.int64)
 
 
 def lut_as_slice(table: tf.Tensor, image: tf.Tensor) -> dict[str, TensorLike]:
