@@ -2,6 +2,7 @@
 #pragma once
 
 #include "scatter/cpu/groups.h"
+#include "scatter/cpu/sorted_runs.h"
 #include "scatter/cpu/tables.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -86,6 +87,9 @@ void write_empty_segments(const Reduction& p, const bool* has_rows, int64_t copy
 
 template <class Value>
 bool reduce_as(const Reduction& p, Arena& arena, const Threads& threads) {
+  if constexpr (std::is_same_v<Value, float>) {
+    if (sum_if_sorted(p, threads)) return true;
+  }
   const Folding<Value> job(p, arena, threads);
   const Sink sink = [&](const Finished& done) HWY_ATTR { write_results(job, p.output, done); };
   if (job.plan.strategy != CpuStrategy::grouped) return fold_by_tables(job, sink);
