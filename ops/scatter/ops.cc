@@ -95,8 +95,8 @@ std::vector<OpDescription> ops() {
            .attributes = {kDataTypes, kSourceTypes, kIndexTypes, kSizeTypes, kReduce, kValidate},
            .infer = infer_gather_scatter,
            .waits = validates}),
-      // The two reductions with nothing but the values, for eager calls, where each argument and
-      // output costs more than a small kernel. `reduce` may also be softmax or log_softmax.
+      // The reductions with nothing but what the caller gets, for eager calls, where each argument
+      // and output costs more than a small kernel. `reduce` may here be softmax or log_softmax.
       solving<read_plain_scatter>(
           {.name = "FastopsPlainScatter",
            .inputs = {{"src", "T"}, index, segments},
@@ -104,6 +104,13 @@ std::vector<OpDescription> ops() {
            .attributes = {kFloatTypes, kIndexTypes, kSizeTypes, kReduce, kAxis, kValidate},
            .infer = infer_plain_scatter,
            .waits = validates}),
+      solving<read_plain_scatter>({.name = "FastopsPlainExtreme",
+                                   .inputs = {{"src", "T"}, index, segments},
+                                   .outputs = output + Arguments{arg},
+                                   .attributes = {kFloatTypes, kIndexTypes, kSizeTypes,
+                                                  "reduce: string = 'max'", kAxis, kValidate},
+                                   .infer = infer_plain_extreme,
+                                   .waits = validates}),
       solving<read_gather_scatter>(
           {.name = "FastopsPlainMessages",
            .inputs = messages,

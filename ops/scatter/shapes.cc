@@ -177,6 +177,14 @@ Shapes infer_plain_scatter(const Call& call) {
   return {{"output", reducer.is_softmax() ? lineup.per_row : lineup.per_key}};
 }
 
+Shapes infer_plain_extreme(const Call& call) {
+  require(Reducer{parse_reduce(call.text("reduce"))}.is_extreme(), "reduce is '",
+          call.text("reduce"), "'; use min or max");
+  Shapes shapes = infer_plain_scatter(call);
+  shapes["arg"] = shapes.at("output");
+  return shapes;
+}
+
 Shapes infer_plain_messages(const Call& call) {
   return {{"output", line_up_messages(call, false, false).per_key}};
 }

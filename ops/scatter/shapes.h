@@ -22,6 +22,7 @@ Reduce parse_message_reduce(const Call& call);
 Shapes infer_scatter(const Call& call);
 Shapes infer_softmax(const Call& call);
 Shapes infer_plain_scatter(const Call& call);
+Shapes infer_plain_extreme(const Call& call);
 Shapes infer_plain_messages(const Call& call);
 Shapes infer_gather(const Call& call);
 Shapes infer_messages(const Call& call);

@@ -26,7 +26,7 @@ def test_tries_every_op():
         )
         used |= our_ops(traced.graph.as_graph_def())
     # Forms of other ops, with the same kernels: for saved graphs, and for plain eager calls.
-    other_forms = {"FastopsGatherScatter", "FastopsPlainScatter", "FastopsPlainMessages"}
+    other_forms = {"FastopsGatherScatter", *(n for n in DEFINITIONS if "FastopsPlain" in n)}
     assert used == {n for n in DEFINITIONS if n.startswith("Fastops")} - other_forms
 
 

@@ -14,6 +14,8 @@ SRC, WEIGHTS, INDEX = rng.normal(size=(7, 8)), rng.normal(size=7), np.array([2, 
 CALLS = {
     "softmax": lambda x, i, w: fo.scatter_softmax(x, i, 0, num_segments=5),
     "log_softmax": lambda x, i, w: fo.scatter_log_softmax(x, i, 0, num_segments=5),
+    "min and arg": lambda x, i, w: fo.scatter_min(x, i, 0, num_segments=5),
+    "max and arg": lambda x, i, w: fo.scatter_max(x, i, 0, num_segments=5),
     "gather": lambda x, i, w: fo.gather(x, i, 0),
     **{name: lambda x, i, w, name=name: fo.scatter(x, i, 0, None, 5, name) for name in REDUCTIONS},
     **{

@@ -50,6 +50,17 @@ def scatter(
     return ops.fastops_plain_scatter(src, index, _count(index, count), reduce, axis, bool(validate))
 
 
+def extreme(
+    reduce: str, src: Any, index: Any, axis: Any, count: Any, validate: bool
+) -> tuple[tf.Tensor, tf.Tensor] | None:
+    """The min or the max, and its arg."""
+    if not _are_ready(src, index, axis):
+        return None
+    count = _count(index, count)
+    values, arg = ops.fastops_plain_extreme(src, index, count, reduce, axis, bool(validate))
+    return values, arg
+
+
 def gather(values: Any, index: Any, axis: Any, validate: bool) -> tf.Tensor | None:
     if not _are_ready(values, index, axis):
         return None

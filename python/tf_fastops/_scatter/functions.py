@@ -41,7 +41,10 @@ def _scatter(
     unbiased: bool = True,
     with_arg: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    if initial is None and unbiased and not with_arg:
+    if initial is None and with_arg:
+        if pair := eager.extreme(reduce, src, index, axis, num_segments, validate):
+            return pair
+    elif initial is None and unbiased:
         result = eager.scatter(reduce, src, index, axis, num_segments, validate)
         if result is not None:
             return result, None

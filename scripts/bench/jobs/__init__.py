@@ -6,7 +6,7 @@ from ..tasks.base import Task
 from ..tasks.graphs import Graph, Layer, Step
 from ..tasks.photographs import SliceApply
 from ..tasks.rotations import Hadamard
-from ..tasks.scatter import Scatter
+from ..tasks.scatter import MaxWithArg, Scatter, UncountedSum
 from . import graphs, photographs, rotations
 from .job import LEVEL_ON_CPU, Job, Target, within
 
@@ -22,6 +22,8 @@ def _eager_calls(target: Target) -> Iterator[Job]:
         operation: Scatter(operation, (32, 8), 4)
         for operation in ("sum", "max", "softmax", "gather")
     }
+    tasks["max and arg"] = MaxWithArg("max", (32, 8), 4)
+    tasks["sum, no num_segments"] = UncountedSum("sum", (32, 8), 4)
     tasks["gather_scatter"] = Layer(Graph(8, 32), features=8, backward=False)
     tasks["hadamard"] = Hadamard(32, 256)
     tasks["slice-apply"] = SliceApply((1, 8, 8))

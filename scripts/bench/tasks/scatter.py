@@ -98,6 +98,16 @@ class Scatter(Task):
         return lambda: [scatter(src, index, self.axis, self.segments, self.operation)]
 
 
+class MaxWithArg(Scatter):
+    def ours(self, t: Tensors) -> tf.Tensor:
+        return fo.scatter_max(t["src"], t["index"], self.axis, num_segments=self.segments)[0]
+
+
+class UncountedSum(Scatter):
+    def ours(self, t: Tensors) -> tf.Tensor:
+        return fo.scatter_sum(t["src"], t["index"], self.axis)
+
+
 @dataclass(frozen=True)
 class Pillars(Task):
     """The maximum in each cell of a batch of point clouds, as in PointPillars."""

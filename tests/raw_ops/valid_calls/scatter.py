@@ -48,6 +48,7 @@ def calls():
     yield RawCall("FastopsPlainMessages", inputs, {}, "values:0 values:2")
     inputs = floats(src=(6, 9)) | {"index": index} | count
     yield RawCall("FastopsPlainScatter", inputs, {"axis": 0}, "src:1")
+    yield RawCall("FastopsPlainExtreme", inputs, {"axis": 0}, "src:1")
     edges = ends | _grouping(index) | _grouping(source, "source_")
     inputs = floats(left=(4, 3, 5), right=(4, 3, 5)) | edges
     yield RawCall("FastopsEdgeDot", inputs, {"per_head": True})
