@@ -13,6 +13,7 @@ from raw_ops.valid_calls import CALLS, DEFINITIONS, SIZES
 from strategies import generators, traced_modes
 
 NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)]
+SIGMAS = ("sigma_space", "sigma_range")
 TEXTS = {
     "base": ["", "+", "-", "+++-", "++++", "+-+"],
     "format": ["int8", "int4", "mxfp4", "fp8", ""],
@@ -21,6 +22,7 @@ TEXTS = {
     "role": ["index", "source", "", 'a "b"', "\\"],
     "scale": ["0", "nan", "-inf", "1e300", ""],
     "score": ["dot", "additive", "gatv2", ""],
+    **{name: ["0.1", "3", "0", "inf", "1e-300", "1e300", ""] for name in SIGMAS},
 }
 LENGTHS = [0, 0, 1, 1, 2, 3, 8, 12, 33, 257, 1025, 2**40]
 
@@ -165,7 +167,7 @@ def test_every_mix_of_empty_and_huge_axes(device, op, optional):
 
     call = call.but(validate=False) if call.takes("validate") else call
     old, accepted = lengths(call)[1:], 0
-    sides = call.inputs["guide"].shape[1:] if "guide" in call.inputs else ()  # these have a limit
+    sides = call.present().get("guide", np.empty(0)).shape[1:]  # these have a limit
     for new in itertools.product(*[(size, 0, 2**30 if size in sides else 2**40) for size in old]):
         resized_call = call.but(**with_lengths(call, dict(zip(old, new, strict=True))))
         accepted += outcome(resized_call) is not None

@@ -40,7 +40,8 @@ def test_every_op_has_a_call():
 
 
 def lengthened(array, axis):
-    return np.concatenate([array, array.take([-1], axis)], axis)
+    widths = [(0, at == axis) for at in range(array.ndim)]
+    return np.pad(array, np.int64(widths), "edge" if array.size else "constant")
 
 
 @each_call
