@@ -1,6 +1,6 @@
 """Attention and messages with edge features, forward and backward. Ours take ready `Segments`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ HEADS, HEAD_FEATURES = 4, 32
 FEATURES = HEADS * HEAD_FEATURES
 
 
-def _noise(shapes: dict[str, tuple[int, ...]], dtype: Any = np.float32) -> Arrays:
+def _noise(shapes: Mapping[str, tuple[int, ...]], dtype: Any = np.float32) -> Arrays:
     return {name: noise(shapes[name], dtype, skip) for skip, name in enumerate(shapes)}
 
 

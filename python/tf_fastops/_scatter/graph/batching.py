@@ -67,7 +67,9 @@ def _fields_of(graph: Tensors, limits: np.ndarray) -> tuple[tf.Tensor, Tensors]:
         rows = tf.shape(fields[name], tf.int64)[0]
         _check(rows == edges, f"{name} must be as long as source; they have", rows, edges)
     for name in ("source", "target"):
-        _check(fields[name] < nodes, f"{name} must be below the number of nodes in its graph,", nodes)
+        _check(
+            fields[name] < nodes, f"{name} must be below the number of nodes in its graph,", nodes
+        )
     fields["graph"] = tf.zeros([nodes], tf.int64)
     if "labels" in fields:
         fields["labels"] = tf.expand_dims(fields["labels"], 0)
@@ -141,7 +143,7 @@ def batch_graphs(
     checked = dataset.map(as_written(lambda graph: _fields_of(dict(graph), limits)))
     piles = checked.concatenate(closing).scan(
         _Pile(tf.zeros([3], tf.int64), arrays),
-        as_written(lambda pile, graph: _add(pile, *graph, limits)),
+        as_written(lambda pile, graph: _add(pile, graph[0], graph[1], limits)),
     )
     complete = piles.filter(as_written(lambda is_complete, _: is_complete))
     return complete.map(as_written(lambda _, pile: _batch(pile, rows, limits)), name=name)

@@ -116,7 +116,11 @@ def gather_scatter(
         values, weights, bias = _floats({"values": values}, weights=weights, bias=bias)
     ends = resolve_ends(source, target, validate)
     count = segment_count(ends[1], num_segments)
-    options = {"reduce": reduce, "validate": must_check(validate, *ends), "name": name}
+    options: dict[str, Any] = {
+        "reduce": reduce,
+        "validate": must_check(validate, *ends),
+        "name": name,
+    }
     if plain and _scale_whole_heads(weights, values):
         return _pass_messages(values, *ends, count, weights, **options)
     return _edge_messages(values, weights, bias, *ends, count, relu=relu, **options)
@@ -198,14 +202,20 @@ def graph_attention(
     """
     one_of("score", score, SCORES)
     nodes = {"query": query, "key": key, "value": value}
-    query, *others = _floats(nodes, attention=attention, weights=weights, bias=bias)
+    query, key, value, attention, weights, bias = _floats(
+        nodes, attention=attention, weights=weights, bias=bias
+    )
     if _convert.is_tensor(scale):
         factor = tf.ensure_shape(_convert.tensor_of("scale", scale), [], name="scale")
         query, scale = query * tf.cast(factor, query.dtype), 1
     ends = resolve_ends(source, target, validate)
     return _attend(
         query,
-        *others,
+        key,
+        value,
+        attention,
+        weights,
+        bias,
         *ends,
         score=score,
         scale="" if scale is None else _number("scale", scale),

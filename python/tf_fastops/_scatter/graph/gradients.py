@@ -89,7 +89,8 @@ def _attention_gradient(op: tf.Operation, inputs: Named, *grads: tf.Tensor | Non
     """What flows through `output` is in the composed form's gradient already."""
 
     def forward(*operands: Any) -> tf.Tensor:
-        return composed.attend(*operands, *_ends(inputs), **attributes(op, *_SCORING))
+        arguments: tuple[Any, ...] = (*operands, *_ends(inputs))
+        return composed.attend(*arguments, **attributes(op, *_SCORING))
 
     return _of_gradient(op, inputs, _ATTENDED, grads, forward)
 
@@ -119,8 +120,8 @@ def _messages(op: tf.Operation, inputs: Named, grad: tf.Tensor, *_: Any) -> Name
 
 @gradient_of("FastopsEdgeMessagesGrad", f"{_SENDING} winning_edges count backprop")
 def _messages_gradient(op: tf.Operation, inputs: Named, *grads: tf.Tensor | None) -> Named:
-    def forward(*operands: Any) -> tf.Tensor:
+    def forward(values: tf.Tensor, weights: Any, bias: Any) -> tf.Tensor:
         count, options = length("backprop", inputs["backprop"], 0), attributes(op, "reduce", "relu")
-        return composed.edge_messages(*operands, *_ends(inputs), count, **options)
+        return composed.edge_messages(values, weights, bias, *_ends(inputs), count, **options)
 
     return _of_gradient(op, inputs, _SENT, grads, forward)
