@@ -75,10 +75,8 @@ Buffers::Buffers(const Transform& p, Device device, void* scratch) {
   bytes = arena.bytes();
   if (cpu || between.elements < p.elements) return;
 
-  // The pass that writes the output must be another than the one that reads the matrix.
-  const bool output_is_free = p.x.dtype == p.y.dtype &&
-                              cuda_matrix_bytes(p) <= p.elements * size_of(p.y.dtype) &&
-                              needs_between(p, cuda_tiling(p.x.dtype, INT32_MAX));
+  const bool output_is_free =
+      p.x.dtype == p.y.dtype && cuda_matrix_bytes(p) <= p.elements * size_of(p.y.dtype);
   home = choose<MatrixHome>({
       {MatrixHome::output, "hadamard.cuda.matrix_in_output", output_is_free,
        bytes > p.scratch_limit},
@@ -109,8 +107,9 @@ CpuPlan plan_on_cpu(const Transform& p, const Between& between) {
 CudaPlan plan_on_gpu(const Transform& p, const Buffers& buffers, const GpuLimits& gpu,
                      bool has_tensor_code) {
   const bool in_output = buffers.home == MatrixHome::output;
-  CudaPlan plan{passes_of(p, cuda_tiling(p.x.dtype, gpu.shared_bytes), buffers.between, in_output),
-                CudaProduct::none};
+  // Larger tiles could merge the pass that reads the matrix with the one that writes over it.
+  const Tiling tiling = cuda_tiling(p.x.dtype, in_output ? least_shared_bytes() : gpu.shared_bytes);
+  CudaPlan plan{passes_of(p, tiling, buffers.between, in_output), CudaProduct::none};
   if (!p.has_base) return plan;
   const bool panels = has_tensor_code && !in_output && suits_panels(p) &&
                       Panels(p).shared_bytes() <= gpu.shared_bytes;

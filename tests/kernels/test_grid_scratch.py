@@ -94,6 +94,6 @@ def test_hadamard(for_gpu, dtype):
         shapes = {"x": (outer, n, inner)} | ({"signs": (n,)} if signed else {})
         if result := need_of("FastopsHadamard", shapes, dtype, for_gpu, axis=1):
             # 16-bit data waits between passes as float32. If that is one slab, it is as large as
-            # the input and output, and the base and the CPU's tiles come on top.
-            one_slab = outer == 1 and dtype == np.float16
+            # the input and output, and the CPU's tiles come on top.
+            one_slab = outer == 1 and dtype == np.float16 and not for_gpu
             assert result.scratch <= result.limit + one_slab * 18e6, shapes

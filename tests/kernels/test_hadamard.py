@@ -118,9 +118,10 @@ def test_16_bit_data_under_signs(on_gpu, dtype, n, blocks):
 
 
 def test_one_long_16_bit_row_keeps_to_the_scratch_bound_of_a_gpu():
-    for n in (2**25, 12 << 21, 172 << 17):
-        x = np.empty((1, n), np.float16)  # never touched
-        assert harness.plan(call_of(x), gpu=True).scratch_bytes <= 2 * x.nbytes
+    """The last two take several passes only where shared memory is small."""
+    for shape in [(2**25,), (12 << 21,), (172 << 17,), (1024, 2**15), (640, 2**16)]:
+        x = np.empty(shape, np.float16)  # never touched
+        assert harness.plan(call_of(x, axis=0), gpu=True).scratch_bytes <= 2 * x.nbytes
 
 
 @pytest.mark.parametrize("shape", [(1, 2**16), (1, 12 << 13), (1, 640, 64)])
