@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bench import harness
-from bench.harness import FLOATS, Call
+from bench.harness import FLOATS, Call, Steering
 from kernels.bilateral_cases import HARD_NUMBERS, Scene
 from kernels.plans import assert_every_strategy_ran, check_every_plan
 from reference import bilateral as reference
@@ -116,6 +116,20 @@ def test_sizes_up_to_two(on_gpu, coords, bank):
 @pytest.mark.parametrize("kind", HARD_NUMBERS)
 def test_hard_numbers_on_every_path(on_gpu, kind, coords, dtype):
     check_plans(Scene((2, 17, 35), (2, 3, 4)).harden(kind, dtype, coords), on_gpu)
+
+
+@pytest.mark.parametrize("strategy", ["sorted", "sorted_sparse"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64], ids=["float16", "float64"])
+def test_pixels_sorted_in_several_rounds(gpu, strategy, dtype):
+    """Small parts take three rounds. These cut across the items, and the last has padding."""
+    data = Scene((2, 250, 401), (2, 3, 2), 1, 1).draw(dtype, coords=True, bank=3)
+    _, (call, expected) = calls(data)
+    forced = frozenset([f"bilateral.cuda.{strategy}"])
+    outcome = harness.run(call, True, steering=Steering(forced, small_parts=True))
+    matching(expected)(outcome.outputs)
+    assert forced <= outcome.strategies
+    if strategy == "sorted":  # one round would take 16 bytes a pixel; the other's sums hide that
+        assert outcome.scratch_bytes < 16 * data["guide"].size
 
 
 # Pairs on either side of where a plan changes its mind.
