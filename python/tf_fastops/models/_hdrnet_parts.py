@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._bilateral import bilateral_slice
+from .._bilateral.hdrnet import curves
 from ._thumbnail import SIDE
 
 _DEPTH, _KNOTS = 8, 17
@@ -16,7 +16,7 @@ _DEPTH, _KNOTS = 8, 17
 # Not the package's own prefix: this is the name in the files that release 0.1.0 wrote.
 @keras.saving.register_keras_serializable(package="hdrnet")
 class Curves(keras.layers.Layer):
-    """A piecewise linear curve for each channel, which is a slice of a grid of one column."""
+    """A piecewise linear curve for each channel."""
 
     def build(self, input_shape: Any) -> None:
         self.knots = self.add_weight(
@@ -26,10 +26,7 @@ class Curves(keras.layers.Layer):
         )
 
     def call(self, image: tf.Tensor) -> tf.Tensor:
-        planes = tf.reshape(tf.transpose(image, [3, 0, 1, 2]), [3, -1, tf.shape(image)[2]])
-        grid = tf.reshape(self.knots, [3, 1, 1, _KNOTS, 1])
-        curved = bilateral_slice(grid, planes, align_corners=True)
-        return tf.reshape(tf.transpose(tf.reshape(curved, [3, -1])), tf.shape(image))
+        return curves(image, self.knots)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape
