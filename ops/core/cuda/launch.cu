@@ -4,7 +4,16 @@
 namespace fastops {
 namespace {
 
-std::string missing_code_advice() {
+std::string version_text(int version) { return concat(version / 1000, ".", version % 1000 / 10); }
+
+// 0 if there is no driver.
+int driver_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
+std::string missing_code_advice(cudaError_t status) {
   int device = 0;
   cudaDeviceProp gpu{};
   cudaGetDevice(&device);
@@ -13,6 +22,10 @@ std::string missing_code_advice() {
   return concat(
       "tf-fastops has no code that runs on ", gpu.name, " (compute capability ", gpu.major, ".",
       gpu.minor, "); it was built for ", FASTOPS_CUDA_ARCHITECTURES, ". ",
+      status == cudaErrorUnsupportedPtxVersion
+          ? concat("A driver for CUDA ", version_text(driver_version()),
+                   " cannot compile the PTX of CUDA ", version_text(CUDART_VERSION), ". ")
+          : "",
       capability < 70
           ? "It needs 7.0 or later; hide this GPU with CUDA_VISIBLE_DEVICES to use the CPU"
           : concat(kReinstall, " with CUDAARCHS=", capability,
@@ -20,12 +33,10 @@ std::string missing_code_advice() {
 }
 
 std::string old_driver_advice() {
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
-  if (driver == 0) return "tf-fastops found no NVIDIA driver; install one";
+  if (driver_version() == 0) return "tf-fastops found no NVIDIA driver; install one";
   return concat("tf-fastops was built with CUDA ", CUDART_VERSION / 1000,
-                ", but the NVIDIA driver supports CUDA ", driver / 1000, ".", driver % 1000 / 10,
-                ". ", kReinstall,
+                ", but the NVIDIA driver supports CUDA ", version_text(driver_version()), ". ",
+                kReinstall,
                 " with CUDACXX set to the nvcc of a toolkit that the driver"
                 " supports, or upgrade the driver");
 }
@@ -47,7 +58,7 @@ void check_cuda(cudaError_t status) {
     case cudaErrorInvalidDeviceFunction:
     case cudaErrorUnsupportedPtxVersion:
     case cudaErrorJitCompilationDisabled:
-      throw std::runtime_error(missing_code_advice());
+      throw std::runtime_error(missing_code_advice(status));
     case cudaErrorInsufficientDriver:
       throw std::runtime_error(old_driver_advice());
     default:
