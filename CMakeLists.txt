@@ -5,8 +5,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 project(tf_fastops LANGUAGES CXX)
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  message(FATAL_ERROR "tf-fastops supports Linux on x86-64 (WSL 2 too), "
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  message(FATAL_ERROR "tf-fastops supports Linux (WSL 2 too) on x86-64 and aarch64, "
     "not ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()
 

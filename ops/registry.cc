@@ -45,7 +45,7 @@ const char* answer(Question question) {
 }  // namespace
 
 extern "C" FASTOPS_EXPORT const char* fastops_cpu_target() {
-  return answer([] { return name_of(cpu_target()); });
+  return answer([] { return cpu_target().name; });
 }
 
 extern "C" FASTOPS_EXPORT const char* fastops_hadamard_base(int64_t n, const char* given) {

@@ -30,7 +30,7 @@ int64_t worker_bytes(const Sampling& p) {
 
 CpuPlan plan_runs(const Sampling& p, int64_t tasks, bool whole_grids) {
   const bool table = table_fits(p) && whole_grids;
-  const bool lanes = p.rgb() && p.dtype != DType::f64 && cpu_target() != CpuTarget::sse2;
+  const bool lanes = p.rgb() && p.dtype != DType::f64 && cpu_target().vector_bytes >= 32;
   const CpuAccess access = choose<CpuAccess>({
       {CpuAccess::rgb_lanes, "bilateral.cpu.rgb_lanes", table && lanes,
        p.width >= 12 * p.x.nodes && p.z.nodes <= 16},

@@ -1,6 +1,7 @@
 #include "core/cpu/parallel.h"
 
-#include <xmmintrin.h>
+#include <fenv.h>
+#include <hwy/cache_control.h>
 
 #include <atomic>
 #include <condition_variable>
@@ -30,7 +31,7 @@ struct Loop {
 
   void wait() {
     // The last task usually ends sooner than a sleeping thread would wake.
-    for (int spin = 0; spin < 4000 && finished != tasks; ++spin) _mm_pause();
+    for (int spin = 0; spin < 4000 && finished != tasks; ++spin) hwy::Pause();
     std::unique_lock lock(mutex);
     all_finished.wait(lock, [&] { return finished == tasks; });
   }
@@ -49,13 +50,15 @@ void parallel_for(const Threads& threads, int64_t tasks,
   loop->tasks = tasks;
   loop->body = &body;
   // Helpers treat denormals as the caller does, or results would depend on who ran a task.
-  const unsigned float_mode = _mm_getcsr();
+  femode_t float_mode;
+  fegetmode(&float_mode);
   for (int worker = 1; worker < workers; ++worker) {
     threads.schedule([loop, worker, float_mode] {
-      const unsigned own_mode = _mm_getcsr();
-      _mm_setcsr(float_mode);
+      femode_t own_mode;
+      fegetmode(&own_mode);
+      fesetmode(&float_mode);
       loop->work(worker);
-      _mm_setcsr(own_mode);
+      fesetmode(&own_mode);
     });
   }
   loop->work(0);

@@ -1,43 +1,48 @@
 #include "core/cpu/target.h"
 
 #include <cstdlib>
+#include <span>
 #include <string_view>
 
 namespace fastops {
 namespace {
 
-CpuTarget best_target() {
+#ifdef __aarch64__
+constexpr CpuTarget kTargets[] = {{0, "neon", 16}};
+
+std::span<const CpuTarget> targets_of_this_cpu() { return kTargets; }
+#else
+constexpr CpuTarget kTargets[] = {{0, "sse2", 16}, {1, "avx2", 32}, {2, "avx512", 64}};
+
+std::span<const CpuTarget> targets_of_this_cpu() {
   __builtin_cpu_init();
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("aes") &&
                     __builtin_cpu_supports("pclmul");
-  if (!avx2) return CpuTarget::sse2;
   const bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
-  return avx512 ? CpuTarget::avx512 : CpuTarget::avx2;
+  return std::span(kTargets).first(!avx2 ? 1 : !avx512 ? 2 : 3);
 }
+#endif
 
-CpuTarget chosen_target() {
-  const CpuTarget best = best_target();
+const CpuTarget& chosen_target() {
+  const auto targets = targets_of_this_cpu();
   const char* wanted = std::getenv("TF_FASTOPS_CPU_TARGET");
-  if (!wanted || !*wanted) return best;
-  for (CpuTarget target : {CpuTarget::sse2, CpuTarget::avx2, CpuTarget::avx512}) {
-    if (target <= best && std::string_view(wanted) == name_of(target)) return target;
+  if (!wanted || !*wanted) return targets.back();
+  std::string names;
+  for (const CpuTarget& target : targets) {
+    if (std::string_view(wanted) == target.name) return target;
+    names += concat(names.empty() ? "" : ", ", target.name);
   }
-  reject("TF_FASTOPS_CPU_TARGET is '", wanted,
-         "'; use sse2, avx2 or avx512, and at most what this CPU has: ", name_of(best));
+  throw InvalidArgument(
+      concat("TF_FASTOPS_CPU_TARGET is '", wanted, "'; use one that this CPU has: ", names));
 }
 
 }  // namespace
 
-CpuTarget cpu_target() {
+const CpuTarget& cpu_target() {
   static const CpuTarget target = chosen_target();
   return target;
-}
-
-const char* name_of(CpuTarget target) {
-  constexpr const char* names[] = {"sse2", "avx2", "avx512"};
-  return names[static_cast<int>(target)];
 }
 
 }  // namespace fastops

@@ -1,6 +1,7 @@
 // The kernels that are compiled once for each CPU target.
 #pragma once
 
+#include "core/cpu/target.h"
 #include "scatter/cpu/plan.h"
 
 namespace fastops::scatter {
@@ -13,14 +14,6 @@ struct VectorKernels {
   void (*edge_dot)(const EdgeDot&, const Threads&);
 };
 
-namespace sse2 {
-extern const VectorKernels kKernels;
-}
-namespace avx2 {
-extern const VectorKernels kKernels;
-}
-namespace avx512 {
-extern const VectorKernels kKernels;
-}
+FASTOPS_EACH_TARGET(FASTOPS_DECLARE_IN, extern const VectorKernels kKernels)
 
 }  // namespace fastops::scatter

@@ -1,5 +1,4 @@
 #include "core/cpu/check.h"
-#include "core/cpu/target.h"
 #include "scatter/cpu/targets.h"
 #include "scatter/entries.h"
 
@@ -7,9 +6,8 @@ namespace fastops::scatter {
 namespace {
 
 const VectorKernels& kernels() {
-  constexpr const VectorKernels* kByTarget[] = {&sse2::kKernels, &avx2::kKernels,
-                                                &avx512::kKernels};
-  return *kByTarget[static_cast<int>(cpu_target())];
+  constexpr const VectorKernels* kByTarget[] = {FASTOPS_EACH_TARGET(FASTOPS_ADDRESS_IN, kKernels)};
+  return *kByTarget[cpu_target().number];
 }
 
 void return_grouping(const Segmented& p, void* scratch, const Threads& threads) {
