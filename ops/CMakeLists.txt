@@ -14,19 +14,36 @@ target_compile_options(kernel_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fwrapv;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
 
-file(GLOB plain CONFIGURE_DEPENDS registry.cc core/*.cc core/cpu/*.cc
-  bilateral/*.cc hadamard/*.cc scatter/*.cc scatter/cpu/scalar/*.cc scatter/cuda/*.cc
-  scatter/graph/*.cc)
-add_library(kernels SHARED ${plain})
-set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels)
+add_library(kernels SHARED)
+set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels
+  UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+
+# Compiles files as one, so their private names must differ. Headers take most of a small file's time.
+function(compile_together group)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  target_sources(kernels PRIVATE ${files})
+  set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
+endfunction()
+
+compile_together(core registry.cc core/*.cc core/cpu/*.cc)
+compile_together(bilateral bilateral/*.cc)
+compile_together(hadamard hadamard/*.cc)
+compile_together(scatter scatter/*.cc scatter/cpu/scalar/*.cc)
+compile_together(scatter_for_gpu scatter/cuda/*.cc)
+compile_together(graph scatter/graph/*.cc)
 target_link_libraries(kernels PRIVATE kernel_options)
 target_link_options(kernels PRIVATE LINKER:--exclude-libs,ALL)
 
-# One compilation for each CPU target; see core/cpu/simd.h.
+# One compilation for each CPU target; see target.h and simd.h in core/cpu.
 file(GLOB vectorised CONFIGURE_DEPENDS bilateral/cpu/*.cc hadamard/cpu/*.cc scatter/cpu/*.cc
   scatter/graph/cpu/*.cc)
-set(targets sse2 avx2 avx512)
-set(highway_targets HWY_SSE2 HWY_AVX2 HWY_AVX3)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(targets neon)
+  set(highway_targets HWY_NEON_WITHOUT_AES)
+else()
+  set(targets sse2 avx2 avx512)
+  set(highway_targets HWY_SSE2 HWY_AVX2 HWY_AVX3)
+endif()
 foreach(target highway_target IN ZIP_LISTS targets highway_targets)
   add_library(${target} OBJECT ${vectorised})
   target_link_libraries(${target} PRIVATE kernel_options)
@@ -42,8 +59,14 @@ foreach(target highway_target IN ZIP_LISTS targets highway_targets)
 endforeach()
 
 if(FASTOPS_CUDA)
-  file(GLOB cuda CONFIGURE_DEPENDS */cuda/*.cu scatter/graph/cuda/*.cu)
-  target_sources(kernels PRIVATE ${cuda})
+  compile_together(core_cuda core/cuda/*.cu)
+  compile_together(bilateral_cuda bilateral/cuda/*.cu)
+  compile_together(hadamard_cuda hadamard/cuda/*.cu)
+  compile_together(scatter_cuda scatter/cuda/*.cu)
+  compile_together(graph_cuda scatter/graph/cuda/*.cu)
+  # These take long enough to keep a core busy alone.
+  set_source_files_properties(hadamard/cuda/transform.cu scatter/cuda/reduce_32.cu
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_compile_definitions(kernel_options INTERFACE
     FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")
 endif()

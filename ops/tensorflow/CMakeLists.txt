@@ -14,6 +14,7 @@ endif()
 add_library(binding MODULE xla_kernel.cc kernel.cc definitions.cc xla_handler.cc)
 set_target_properties(binding PROPERTIES
   OUTPUT_NAME "tf_fastops_binding-${TF_VERSION}"
+  UNITY_BUILD ON # TensorFlow's headers take most of the time
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
   LINK_DEPENDS_NO_SHARED ON # this link is slow, and new kernels do not change it
