@@ -46,6 +46,7 @@ def test_op_that_goes_wrong(change, message, monkeypatch, capsys):
     assert "FAILED" in printed.out and "gather on CPU:0" in printed.err and message in printed.err
 
 
+@pytest.mark.slow
 def test_gpu_with_a_build_that_has_no_cuda(tmp_path, monkeypatch):
     smi = tmp_path / "nvidia-smi"
     smi.write_text("#!/bin/sh\necho 'NVIDIA L4, 8.9, 580.65'")

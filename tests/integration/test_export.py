@@ -30,6 +30,7 @@ def litert_runner(path):
     return litert.Interpreter(str(path)).get_signature_runner()
 
 
+@pytest.mark.slow
 def test_saved_model_runs_without_the_package(trained, tmp_path):
     fo.export(trained, tmp_path / "served")
     np.savez(tmp_path / "inputs.npz", **(x := zoo.batch(3)))
@@ -55,11 +56,8 @@ def test_litert_has_built_in_ops_and_the_same_numbers(trained, tmp_path):
         assert_same(run(**x), trained(x))
 
 
-@pytest.mark.parametrize(
-    "known",
-    [pytest.param(True, marks=pytest.mark.slow), False],
-    ids=["known_sizes", "unknown_sizes"],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("known", [True, False], ids=["known_sizes", "unknown_sizes"])
 def test_every_function_converts_to_litert(known, tmp_path):
     class Everything(keras.Model):
         def call(self, x):

@@ -48,7 +48,7 @@ def test_zoo_has_every_layer():
     ("policy", "jit_compile"),
     [
         ("float32", False),
-        ("mixed_float16", True),
+        pytest.param("mixed_float16", True, marks=pytest.mark.slow),
         pytest.param("float32", True, marks=pytest.mark.slow),
         pytest.param("mixed_float16", False, marks=pytest.mark.slow),
         pytest.param("mixed_bfloat16", False, marks=pytest.mark.slow),

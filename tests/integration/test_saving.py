@@ -14,6 +14,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 pytestmark = pytest.mark.usefixtures("full_precision")
 
 
+@pytest.mark.slow
 def test_reload_in_a_new_process(tmp_path):
     model, x = zoo.moved(zoo.build()), zoo.batch(3)
     model.save(tmp_path / "zoo.keras")

@@ -116,6 +116,7 @@ def test_forward_accumulator(call, device):
     assert_same(accumulator.jvp(output), (ahead - behind) / 2e-6, 1e-6)
 
 
+@pytest.mark.slow
 def test_v1_graphs_run_through_a_bare_load_op_library(tmp_path):
     with tf.Graph().as_default() as graph:
         for name, call in CALLS.items():

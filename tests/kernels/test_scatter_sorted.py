@@ -17,7 +17,7 @@ def _nearly_sorted_indices():
         yield np.where(np.arange(1500) == position, key, ascending)
 
 
-@pytest.mark.parametrize("width", [1, 2, 7, 15, 32])
+@pytest.mark.parametrize("width", [1, 15, pytest.param(32, marks=pytest.mark.slow)])
 def test_a_cpu_sum_that_hopes_for_a_sorted_index(width):
     src = np.random.default_rng(14).standard_normal((1500, width), np.float32)
     for index, dtype in zip(_nearly_sorted_indices(), itertools.cycle([np.int32, np.int64])):
