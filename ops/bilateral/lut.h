@@ -13,6 +13,20 @@ enum class LutAccess {
   direct,  // channel by channel; serves every call
 };
 
+// The eight nodes around a colour. A corner's bits 2, 1 and 0 choose the upper red, green and blue.
+template <class A>
+struct LutCell {
+  Tent<A> r, g, b;
+  int greens, blues;
+
+  FASTOPS_INLINE int node(int corner) const {
+    return (r.node(corner & 4) * greens + g.node(corner & 2)) * blues + b.node(corner & 1);
+  }
+  FASTOPS_INLINE A weight(int corner) const {
+    return r.weight(corner & 4) * g.weight(corner & 2) * b.weight(corner & 1);
+  }
+};
+
 struct ApplyLut {
   const DType dtype;            // of the image
   const int64_t pixels, nodes;  // of all images, and of all tables
@@ -40,18 +54,10 @@ struct ApplyLut {
     return by_table_pixels.quotient(pixel) * (red.nodes * green.nodes * blue.nodes);
   }
 
-  // `read(i)` gives node i of the pixel's table.
-  template <class A, class Read>
-  FASTOPS_INLINE Quad<A> look_up(const A* colour, Read read) const {
-    const Tent<A> r = tent(red, finite(colour[0])), g = tent(green, finite(colour[1]));
-    const Tent<A> b = tent(blue, finite(colour[2]));
-    Quad<A> result{};
-    FASTOPS_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      const int node = (r.node(i & 4) * green.nodes + g.node(i & 2)) * blue.nodes + b.node(i & 1);
-      add_scaled(result, r.weight(i & 4) * g.weight(i & 2) * b.weight(i & 1), read(node));
-    }
-    return result;
+  template <class A>
+  FASTOPS_INLINE LutCell<A> cell_of(const A* colour) const {
+    return {tent(red, finite(colour[0])), tent(green, finite(colour[1])),
+            tent(blue, finite(colour[2])), green.nodes, blue.nodes};
   }
 };
 

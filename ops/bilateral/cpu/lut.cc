@@ -6,30 +6,58 @@ HWY_BEFORE_NAMESPACE();
 namespace fastops::bilateral::FASTOPS_TARGET {
 namespace {
 
+constexpr int kPixels = 256;
+
+// Of a run of pixels. They are found first, in a loop that vectorises across the pixels.
+template <class A>
+struct Corners {
+  int nodes[8][kPixels];
+  A weights[8][kPixels];
+
+  HWY_NOINLINE void find(const ApplyLut p, const A* HWY_RESTRICT colours, int count) {
+    for (int i = 0; i < count; ++i) {
+      const LutCell<A> cell = p.cell_of(colours + 3 * i);
+      FASTOPS_UNROLL
+      for (int corner = 0; corner < 8; ++corner) {
+        nodes[corner][i] = cell.node(corner);
+        weights[corner][i] = cell.weight(corner);
+      }
+    }
+  }
+
+  template <class Read>
+  HWY_INLINE void blend(Read read, A* results, int count) const {
+    for (int i = 0; i < count; ++i) {
+      Quad<A> sum{};
+      FASTOPS_UNROLL
+      for (int corner = 0; corner < 8; ++corner) {
+        add_scaled(sum, weights[corner][i], read(nodes[corner][i]));
+      }
+      std::memcpy(results + 3 * i, &sum, sizeof(sum));  // the next pixel covers lane 3
+    }
+  }
+};
+
 template <class A>
 void apply_lut(const ApplyLut& p, Arena arena, const Threads& threads) {
-  constexpr int kPixels = 512;
   Quad<A>* const padded = p.padded_in<A>(arena);
   if (p.access == LutAccess::padded) {
     parallel_ranges(threads, p.nodes, 1 << 16, [&](int64_t node, int64_t end) HWY_ATTR {
       for (; node < end; ++node) padded[node] = p.node<A>(node);
     });
   }
-  parallel_ranges(threads, p.pixels, 32 * kPixels, [&, p](int64_t first, int64_t end) HWY_ATTR {
-    for (A colours[3 * kPixels], results[3 * kPixels + 1]; first < end; first += kPixels) {
-      const int count = min_of(end - first, kPixels);
-      const A* input = read_image({p.image, p.dtype}, 3 * first, 3 * count, colours);
-      const auto write_results = [&](auto read) HWY_ATTR {
-        for (int i = 0; i < count; ++i) {
-          const int64_t table = p.first_node(first + i);
-          const Quad<A> result = p.look_up(input + 3 * i, [&](int at) { return read(table + at); });
-          std::memcpy(results + 3 * i, &result, sizeof(result));  // the next pixel covers lane 3
-        }
-      };
+  parallel_ranges(threads, p.pixels, 64 * kPixels, [&](int64_t first, int64_t end) HWY_ATTR {
+    A colours[3 * kPixels], results[3 * kPixels + 1];
+    Corners<A> corners;
+    for (int count; first < end; first += count) {
+      const int64_t table = p.first_node(first);
+      const int64_t left_of_table = p.by_table_pixels.value - p.by_table_pixels.remainder(first);
+      count = std::min<int64_t>({end - first, left_of_table, kPixels});
+      corners.find(p, read_image({p.image, p.dtype}, 3 * first, 3 * count, colours), count);
       if (p.access == LutAccess::padded) {
-        write_results([padded](int64_t node) { return padded[node]; });
+        corners.blend([nodes = padded + table](int at) { return nodes[at]; }, results, count);
       } else {
-        write_results([&](int64_t node) { return p.node<A>(node); });
+        corners.blend([&](int at) { return p.node<A>(table + at); }, results, count);
       }
       write_image({p.output, p.dtype}, 3 * first, 3 * count, results);
     }

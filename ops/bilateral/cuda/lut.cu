@@ -25,14 +25,19 @@ __global__ void __launch_bounds__(kBlock)
       for (int c = 0; c < 3; ++c) colours[i][c] = to_unit(__ldg(pixel + c));
     }
   });
-  Quad<A> results[kPixelsPerThread];
+  Quad<A> results[kPixelsPerThread]{};
 #pragma unroll
   for (int i = 0; i < kPixelsPerThread; ++i) {
     const int64_t table = p.first_node(min_of(first + i * kBlock, p.pixels - 1));
     const Quad<A>* nodes = padded + table;
-    results[i] = p.look_up(colours[i], [&](int at) {
-      return kAccess == LutAccess::padded ? load_pack<4>(nodes[at].lane) : p.node<A>(table + at);
-    });
+    const LutCell<A> cell = p.cell_of(colours[i]);
+#pragma unroll
+    for (int corner = 0; corner < 8; ++corner) {
+      const int at = cell.node(corner);
+      add_scaled(
+          results[i], cell.weight(corner),
+          kAccess == LutAccess::padded ? load_pack<4>(nodes[at].lane) : p.node<A>(table + at));
+    }
   }
   visit_image_in<A>(p.dtype, [&]<class T>(T) {
     T* output = static_cast<T*>(p.output) + 3 * first;
