@@ -48,7 +48,7 @@ enum class CpuProduct {
   tables,      // K / 4 additions for each output; serves every size
 };
 
-inline constexpr int kShortestRow = 8, kLongestShortRow = 44;
+inline constexpr int kShortestRow = 8, kLongestShortRow = 56;
 
 struct CpuPlan {
   std::vector<Pass> passes;

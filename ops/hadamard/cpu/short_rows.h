@@ -36,12 +36,17 @@ struct ShortRows {
   }
 
  private:
-  static constexpr int kRows = 4;
+  static constexpr int kRows = 4, kAhead = 2048 / sizeof(A);
 
   template <class D>
   HWY_NOINLINE void run_with(D d, const A* from, A* to, int count) const {
     constexpr int kLanes = hn::MaxLanes(D());
     for (int at = 0; at < count; at += kRows * n) {
+      // The arithmetic leaves too few loads in flight for the processor's own prefetching.
+      for (int ahead = at + kAhead; ahead < at + kAhead + kRows * n; ahead += 64 / sizeof(A)) {
+        __builtin_prefetch(from + ahead);
+        __builtin_prefetch(to + ahead, 1);
+      }
       int rows[kRows];  // the last one repeats, if need be
       FASTOPS_UNROLL
       for (int r = 0; r < kRows; ++r) rows[r] = min_of(at + r * n, count - n);
