@@ -49,7 +49,7 @@ CpuPlan plan_runs(const Sampling& p, int64_t tasks, bool whole_grids) {
 CpuPlan plan_on_cpu(const Slice& p) {
   const int64_t tasks = clamp(p.pixels / task_pixels(), 1, 256);
   const int64_t affordable = p.scratch_limit / max_of(worker_bytes(p), 1);
-  return plan_runs(p, workers_for(tasks) <= affordable ? tasks : affordable, true);
+  return plan_runs(p, most_workers_for(tasks) <= affordable ? tasks : affordable, true);
 }
 
 CpuSumPlan plan_on_cpu(const Splat& p) {
@@ -58,7 +58,7 @@ CpuSumPlan plan_on_cpu(const Splat& p) {
   const int64_t grouping_bytes = p.has_bank ? (p.batch + grids + 1) * sizeof(int64_t) : 0;
   const int64_t room = max_of(p.scratch_limit - grouping_bytes, p.scratch_limit / 8);
   const auto fit = [&](int64_t copies) {
-    return copies * p.nodes() * node_bytes + workers_for(copies) * per_worker <= room;
+    return copies * p.nodes() * node_bytes + most_workers_for(copies) * per_worker <= room;
   };
 
   // A further copy must save more in pixels than it costs to clear and to add.

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 namespace fastops {
 namespace {
@@ -38,6 +39,12 @@ struct Loop {
 };
 
 }  // namespace
+
+int64_t workers_for(int64_t tasks) {
+  constexpr int kLeast = 4;  // so that tests on a small machine still run tasks side by side
+  static const int cores = max_of(int(std::thread::hardware_concurrency()), kLeast);
+  return min_of(most_workers_for(tasks), cores);
+}
 
 void parallel_for(const Threads& threads, int64_t tasks,
                   const std::function<void(int64_t, int)>& body) {

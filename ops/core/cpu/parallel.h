@@ -9,7 +9,11 @@ namespace fastops {
 // Scratch is sized before the thread count is known, so workers that own scratch are capped.
 inline constexpr int kMaxWorkers = 64;
 
-constexpr int64_t workers_for(int64_t tasks) { return min_of(tasks, kMaxWorkers); }
+// For a choice that affects the order of sums, which must be the same on every machine.
+constexpr int64_t most_workers_for(int64_t tasks) { return min_of(tasks, kMaxWorkers); }
+
+// On this machine. Scratch for more would make malloc give its memory back after each call.
+int64_t workers_for(int64_t tasks);
 
 // Calls `body(task, worker)` for each task, with `worker < workers_for(tasks)`. No two calls with
 // the same worker overlap. `body` must not throw.
