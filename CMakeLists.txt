@@ -32,8 +32,11 @@ endif()
 set(package "${PROJECT_BINARY_DIR}/tf_fastops")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${package}/_lib")
 
-add_subdirectory(ops)
+# The adapters are the longest compilation. In this order, and with this dependency, Ninja starts
+# them early; else they run last, on one core.
 add_subdirectory(ops/tensorflow)
+add_subdirectory(ops)
+add_dependencies(kernels adapters)
 if(NOT SKBUILD)
   add_subdirectory(scripts/bench)
 endif()

@@ -5,26 +5,30 @@ project(tf_fastops_binding LANGUAGES CXX)
 
 include(tensorflow.cmake)
 
-if(NOT TARGET kernels)
+if(FASTOPS_KERNELS)
   add_library(kernels SHARED IMPORTED)
   set_target_properties(kernels PROPERTIES
     IMPORTED_LOCATION "${FASTOPS_KERNELS}" IMPORTED_SONAME libtf_fastops_kernels.so)
 endif()
 
-add_library(binding MODULE xla_kernel.cc kernel.cc definitions.cc xla_handler.cc)
+add_library(adapters OBJECT xla_kernel.cc kernel.cc definitions.cc xla_handler.cc)
+set_target_properties(adapters PROPERTIES
+  UNITY_BUILD ON # TensorFlow's headers take most of the time
+  POSITION_INDEPENDENT_CODE ON
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(adapters PRIVATE ..)
+target_include_directories(adapters SYSTEM PRIVATE
+  "${TF_INCLUDE}" "${TF_INCLUDE}/external/highwayhash" "${TF_INCLUDE}/external/farmhash_archive/src")
+# TensorFlow's classes have another layout without NDEBUG. -O1, as this code is not hot.
+target_compile_options(adapters PRIVATE ${TF_COMPILE_FLAGS} -DNDEBUG -O1 -Wno-deprecated-declarations)
+
+add_library(binding MODULE $<TARGET_OBJECTS:adapters>)
 set_target_properties(binding PROPERTIES
   OUTPUT_NAME "tf_fastops_binding-${TF_VERSION}"
-  UNITY_BUILD ON # TensorFlow's headers take most of the time
-  CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON
   LINK_DEPENDS_NO_SHARED ON # this link is slow, and new kernels do not change it
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN")
-target_include_directories(binding PRIVATE ..)
-target_include_directories(binding SYSTEM PRIVATE
-  "${TF_INCLUDE}" "${TF_INCLUDE}/external/highwayhash" "${TF_INCLUDE}/external/farmhash_archive/src")
-# TensorFlow's classes have another layout without NDEBUG. -O1, as this code is not hot.
-target_compile_options(binding PRIVATE ${TF_COMPILE_FLAGS} -DNDEBUG -O1 -Wno-deprecated-declarations)
 # -L goes among the options: among the libraries, CMake would not quote a path with spaces.
 set(search_path ${TF_LINK_FLAGS})
 list(FILTER search_path INCLUDE REGEX "^-L")
