@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from kernels.hadamard_cases import hard_groups, small_integers
+from reference import hadamard
 from reference import quantization as reference
 from support import gradients, rejected, rounded
 from tolerance import assert_within
@@ -26,7 +27,16 @@ def assert_same_bytes(quantized, expected):
         np.testing.assert_array_equal(got, wanted)
 
 
-def check(x, format, mode=lambda function: function, group_size=None, **rotation):
+def assert_same_but_for_division(quantized, expected, format, x, block_size):
+    """For quotients within 2 ulp: a scale is one, and a code can differ only beside a tie."""
+    codes, scales = map(np.asarray, quantized)
+    np.testing.assert_array_max_ulp(scales, expected[1], 2)
+    y = hadamard.transform(x.numpy().astype(np.float64), block_size=block_size) / block_size**0.5
+    steps = np.repeat(scales, y.shape[-1] // scales.shape[-1], -1)
+    assert np.all(np.abs(reference.decode(codes, scales, format) - y) <= (0.5 + 1e-4) * steps)
+
+
+def check(x, format, mode=lambda f: f, group_size=None, exact_division=True, **rotation):
     @mode
     def run(x):
         quantized = fo.hadamard_quantize(x, format, group_size=group_size, **rotation)
@@ -36,9 +46,11 @@ def check(x, format, mode=lambda function: function, group_size=None, **rotation
 
     quantized, *results = run(x)
     assert isinstance(quantized, fo.Quantized)
-    assert_same_bytes(
-        quantized, reference.quantize(x.numpy(), format, group_size=group_size, **rotation)
-    )
+    expected = reference.quantize(x.numpy(), format, group_size=group_size, **rotation)
+    if exact_division:
+        assert_same_bytes(quantized, expected)
+    else:
+        assert_same_but_for_division(quantized, expected, format, x, **rotation)
     for result in results:
         assert result.dtype == x.dtype
         result = tf.cast(result, tf.float32) if x.dtype == tf.float64 else result
@@ -55,9 +67,13 @@ def test_every_dtype(device, dtype, format, form):
 
 @both_forms
 @every_format
-def test_every_mode(device, mode, format, form):
+def test_every_mode(device, mode, format, form, request):
+    """XLA's own division on a GPU is PTX's `div.full`, which is within 2 ulp."""
+    x = tf.constant(small_integers((3, 96))[0], tf.float32)
+    xla_on_gpu = request.node.callspec.params["mode"] == "xla" and "GPU" in device
+    approximate = xla_on_gpu and form is fo.portable and format != "mxfp4"
     with form():
-        check(tf.constant(small_integers((3, 96))[0], tf.float32), format, mode, 48, block_size=8)
+        check(x, format, mode, 48, exact_division=not approximate, block_size=8)
 
 
 @both_forms
