@@ -1,5 +1,6 @@
 """Sizes that XLA sees as dynamic: in the gradients of control flow, and after `boolean_mask`."""
 
+import contextlib
 import functools
 
 import numpy as np
@@ -98,6 +99,22 @@ def no_size_specs(tensors):
     return [tf.TensorSpec([None] * t.shape.rank, t.dtype) for t in tensors]
 
 
+@contextlib.contextmanager
+def unless_xla_cannot_lay_out(device):
+    """XLA's GPU compiler fails so on many a `cond` of unknown sizes, with its own ops too."""
+    try:
+        yield
+    except tf.errors.InternalError as error:
+        if "GPU" not in device or "end-of-post-layout_assignment" not in error.message:
+            raise
+        own_ops = _by_batch(
+            lambda y, index, _, num_segments: tf.math.unsorted_segment_sum(y, index, num_segments)
+        )
+        with pytest.raises(tf.errors.InternalError, match="end-of-post-layout_assignment"):
+            check_gradients(own_ops, in_cond, no_size_specs)
+        pytest.xfail("XLA cannot lay out this cond on a GPU")
+
+
 def check_gradients(call, flow, specs_of):
     def step(times, *tensors):
         floats = tensors[: len(call.floats)]
@@ -118,14 +135,16 @@ def check_gradients(call, flow, specs_of):
     "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in BATCHED]
 )
 def test_gradients_of_control_flow_with_an_unknown_batch(name, flow, device):
-    check_gradients(BATCHED[name], flow, batch_specs)
+    with unless_xla_cannot_lay_out(device):
+        check_gradients(BATCHED[name], flow, batch_specs)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flow", [in_cond, in_while_loop])
 @pytest.mark.parametrize("name", BATCHED)
 def test_gradients_of_control_flow_with_no_size_known(name, flow, device):
-    check_gradients(BATCHED[name], flow, no_size_specs)
+    with unless_xla_cannot_lay_out(device):
+        check_gradients(BATCHED[name], flow, no_size_specs)
 
 
 @pytest.mark.parametrize("flow", [in_function_in_cond, in_cond_in_loop])
