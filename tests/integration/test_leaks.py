@@ -29,11 +29,18 @@ def bytes_in_use(device):
 
 
 def assert_no_leak(device, run):
-    """`run(n)` makes n calls. Any one op that lost malloc's least, 32 bytes, would lose 180 KB."""
+    """`run(n)` makes n calls. Any one op that lost malloc's least, 32 bytes, would lose 180 KB.
+
+    A leak grows in every round. The pools of TensorFlow and the GPU's driver fill in the first.
+    """
+
+    def growth():
+        before = bytes_in_use(device)
+        run(TOTAL)
+        return bytes_in_use(device) - before
+
     run(TOTAL // 10)
-    before = bytes_in_use(device)
-    run(TOTAL)
-    assert bytes_in_use(device) - before < 90_000
+    assert growth() < 90_000 or growth() < 90_000
 
 
 def test_eager_calls(device):
