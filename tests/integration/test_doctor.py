@@ -14,7 +14,8 @@ def test_report(device, capsys):
     info = fo.build_info()
     for fact in [tf.__version__, info["cpu_target"], *info["cuda_architectures"], "driver"]:
         assert fact in printed
-    assert printed.count(device[1:]) == len(known_values.KNOWN)
+    lines = [line.split() for line in printed.splitlines() if line.startswith(device[1:])]
+    assert [words[-1] for words in lines] == ["ok"] * len(known_values.KNOWN)
     assert printed.endswith("No problems found.\n")
 
 
