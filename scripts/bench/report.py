@@ -61,7 +61,13 @@ def _target(row: Row) -> str:
     )
 
 
-HEAD = table_head("job", "clock", "speed-up", "target", *COLUMNS.values(), "peers µs")
+def _peer(name: str, row: Row) -> str:
+    figures = row["figures"][name]
+    peak = f" ({_number(figures['peak_bytes'] / 1e6)})" if "peak_bytes" in figures else ""
+    return f"{name} {_number(figures[row['clock']])}{peak}"
+
+
+HEAD = table_head("job", "clock", "speed-up", "target", *COLUMNS.values(), "peers µs (peak MB)")
 
 
 def line(row: Row) -> str:
@@ -74,7 +80,7 @@ def line(row: Row) -> str:
         "" if ratio is None else _number(ratio),
         _target(row).strip(),
         *(_number(ours[key]) if key in ours else "" for key in COLUMNS),
-        ", ".join(f"{name} {_number(time)}" for name, time in peer_times(row).items()),
+        ", ".join(_peer(name, row) for name in peer_times(row)),
     )
 
 

@@ -87,11 +87,12 @@ def test_a_speed_up_is_against_the_fastest_peer(target, text):
         "figures": {
             report.OURS: {"device": 10, "wall": 400},
             "slow": {"device": 90, "wall": 100},
-            "fast": {"device": 20, "wall": 500},
+            "fast": {"device": 20, "wall": 500, "peak_bytes": 3e6},
         },
         "failures": [],
     }
-    assert report.line(row) == f"| job | device | 2 | {text} | 10 |  | 400 |  | fast 20, slow 90 |"
+    peers = "fast 20 (3), slow 90"
+    assert report.line(row) == f"| job | device | 2 | {text} | 10 |  | 400 |  | {peers} |"
 
 
 def test_names_are_distinct():
