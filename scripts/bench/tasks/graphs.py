@@ -19,9 +19,7 @@ from .scatter import SEGMENT_OPS
 class Graph(NamedTuple):
     nodes: int
     edges: int
-    draw: str = (
-        "uniform"  # or near, popular, or hub: half the edges enter one node, and half leave it
-    )
+    draw: str = "uniform"  # or near, popular, or hub: half the edges enter one node, half leave it
 
 
 MOLECULES = Graph(6_500, 14_000, "near")
@@ -38,7 +36,7 @@ def ends_of(graph: Graph) -> Arrays:
     else:
         source, target = rng.integers(0, graph.nodes, (2, graph.edges))
     if graph.draw == "hub":
-        target[: graph.edges // 2] = source[graph.edges // 2 :] = 0
+        target[: graph.edges // 2] = source[1::2] = 0
     if graph.draw == "near":
         steps = rng.integers(1, 7, graph.edges) * rng.choice([-1, 1], graph.edges)
         target = np.clip(source + steps, 0, graph.nodes - 1)
