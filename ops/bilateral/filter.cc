@@ -11,8 +11,6 @@ namespace {
 
 constexpr int kMaxOrder = 8;
 constexpr int64_t kLeastScratch = 60'000'000;  // that any call may have
-// A pass holds from this many levels to this many, unless the guide has fewer.
-constexpr int kFewestLevels = 32, kMostLevels = 256;
 constexpr int kLevelHalo = 2 * (kLevelRadius + 1);
 
 // An attribute cannot be a float, so a sigma is text.
@@ -79,7 +77,7 @@ int64_t fewest_nodes(const FilterGrid& grid) {
   return int64_t{min_of(grid.rows, 2 * row_halo(grid))} * grid.columns;
 }
 
-// For one pixel, in taps of the window, as timed on a CPU.
+// For one pixel, in taps of the window. Both devices take these rough costs, so that they agree.
 double window_cost(const Filter& p) {
   const double side = 2.0 * FilterWindow(p).radius + 1;
   return min_of(side, p.height) * min_of(side, p.width);

@@ -1,5 +1,5 @@
-// The filter's grid, for both devices. Each step is a function of an index, and writes only what
-// belongs to that index, so results repeat.
+// The filter's grid. Each step is a function of an index, and writes only what belongs to that
+// index, so results repeat. A GPU calls those functions; a CPU has forms of them for runs.
 #pragma once
 
 #include "bilateral/filter_plan.h"

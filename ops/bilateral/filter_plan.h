@@ -15,6 +15,8 @@ enum class FilterSums {
 inline constexpr double kLevelSigmas = 0.75;
 inline constexpr int kFarLevel = 1 << 22;  // from here on, float32 cannot place a guide between two
 inline constexpr int kLevelRadius = 6, kMaxNodeRadius = 130;
+// A pass holds from this many levels to this many, unless the guide has fewer.
+inline constexpr int kFewestLevels = 32, kMostLevels = 256;
 
 struct Range {
   int begin, end;

@@ -173,6 +173,16 @@ def test_filter_on_awkward_shapes(on_gpu, rng, shape, sigma_space):
         assert reference.psnr(output, expected) > 40
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=["float32", "float64"])
+def test_filter_has_no_seams_between_runs_or_tasks(on_gpu, rng, dtype):
+    image = draw_image(rng, (2, 93, 431, 3), dtype)
+    results = [
+        filtered(filter_call(np.ascontiguousarray(each), 5, 0.1), on_gpu, "grid")
+        for each in (image, image.swapaxes(1, 2))
+    ]
+    np.testing.assert_allclose(results[0], results[1].swapaxes(1, 2), atol=50 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("strategy", ["window", "grid"])
 @pytest.mark.parametrize(("read", "write"), [(0, 0), (1, 0), (0, 1), (1, 1)])
 def test_filter_orders_are_derivatives_and_transposes(on_gpu, rng, strategy, read, write):

@@ -1,7 +1,6 @@
 #include <mutex>
 
-#include "bilateral/cpu/images.h"
-#include "bilateral/filter_grid.h"
+#include "bilateral/cpu/filter_steps.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::bilateral::FASTOPS_TARGET {
@@ -94,9 +93,8 @@ struct OnThreads {
 
   template <class Step>
   void operator()(int64_t count, int64_t cost, const Step& step) const {
-    parallel_ranges(threads, count, (1 << 17) / cost, [&](int64_t index, int64_t end) HWY_ATTR {
-      for (const Step local = step; index < end; ++index) local(index);
-    });
+    parallel_ranges(threads, count, (1 << 17) / cost,
+                    [&](int64_t index, int64_t end) HWY_ATTR { run_step(step, index, end); });
   }
 };
 
