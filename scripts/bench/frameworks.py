@@ -64,12 +64,17 @@ class TensorFlow(NumPy):
         if self.gpu:
             tf.test.experimental.sync_devices()
 
-    def _peak_on_gpu(self, call: Call) -> int:
-        tf.config.experimental.reset_memory_stats("GPU:0")
-        before = tf.config.experimental.get_memory_info("GPU:0")["current"]
+    def peak_bytes(self, call: Call) -> int:
+        """A pool hides its reuse from the system. A CPU has one only where oneDNN is on."""
+        device = "GPU:0" if self.gpu else "CPU:0"
+        try:
+            tf.config.experimental.reset_memory_stats(device)
+        except ValueError:
+            return super().peak_bytes(call)
+        before = tf.config.experimental.get_memory_info(device)["current"]
         call()
         self.wait()
-        return int(tf.config.experimental.get_memory_info("GPU:0")["peak"] - before)
+        return int(tf.config.experimental.get_memory_info(device)["peak"] - before)
 
 
 class PyTorch(NumPy):

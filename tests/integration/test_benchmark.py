@@ -3,8 +3,9 @@
 import json
 
 import pytest
+import tensorflow as tf
 
-from bench import clocks, contest, jobs, report, sweep_points
+from bench import clocks, contest, frameworks, jobs, report, sweep_points
 from bench.__main__ import main
 from bench.jobs import Job, Target
 from bench.tasks.base import Composition
@@ -111,6 +112,13 @@ def test_device_time_of_tensorflows_kernels(gpu):
 
 def test_memory_that_a_call_takes():
     assert 90e6 < clocks.rise_in_resident_bytes(lambda: b"x" * 10**8) < 110e6
+
+
+def test_memory_counts_when_a_pool_has_it_ready(device):
+    framework = frameworks.TensorFlow(gpu="GPU" in device)
+    with framework.scope():
+        peaks = [framework.peak_bytes(lambda: [tf.ones(2**25)]) for _ in range(2)]
+    assert min(peaks) > 130e6
 
 
 def test_command_saves_figures_and_draws_them_later(tmp_path, capsys):
