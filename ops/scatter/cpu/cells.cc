@@ -208,9 +208,13 @@ class PolicyCells final : public Cells<Value> {
     const int64_t prefetched_end = keys * stride > kCachedTableBytes ? end - 2 * Batch::kAhead : 0;
     int64_t taken = 0;
     for (int64_t row = rows.begin; row < end; ++row) {
-      if (row < prefetched_end)
+      if (row < prefetched_end) {
+        // A large table's misses crowd out the processor's own prefetching of the two streams.
+        __builtin_prefetch(index + row + Batch::kRows);
+        __builtin_prefetch(values + (row + Batch::kRows) * columns);
         prefetch(cells + uint64_t(index[row + 2 * Batch::kAhead]) * stride,
                  columns * sizeof(State));
+      }
       const uint64_t key = int64_t{index[row]};
       taken += key < keys;
       fold_row(policy, cells + min_of(key, keys) * stride, values + row * columns, row, columns);
