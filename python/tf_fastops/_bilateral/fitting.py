@@ -37,7 +37,7 @@ def _fit(image: tf.Tensor, change: tf.Tensor, nodes: list[Size]) -> tf.Tensor:
     """Matrices here are [4, 3], and give the change of a colour."""
     pixels = [length("before", image, axis) for axis in range(3)]
     batch, count, guide = pixels[0], math.prod(nodes), luma(image)
-    vectors = tf.concat([image, tf.ones_like(guide)[..., None]], 3)
+    vectors = tf.concat([image, tf.expand_dims(tf.ones_like(guide), -1)], 3)
 
     def moments(values: tf.Tensor, channels: int) -> tf.Tensor:
         products = tf.reshape(vectors, [-1, 4, 1]) * tf.reshape(values, [-1, 1, channels])

@@ -33,7 +33,7 @@ class GuideLayers(NamedTuple):
 
 def _planes(rows: tf.Tensor) -> tf.Tensor:
     """[pixels, units] as a batch of images of one line."""
-    return tf.transpose(rows)[:, None]
+    return tf.expand_dims(tf.transpose(rows), 1)
 
 
 def _rows(planes: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
@@ -81,7 +81,7 @@ def _gradients(op: tf.Operation, inputs: Named, grad: tf.Tensor) -> Named:
             None,
             None,
             None,
-            _planes(to_responses)[..., None],
+            tf.expand_dims(_planes(to_responses), -1),
             align_corners=True,
         )
         to["knots"] = tf.reshape(to_curves["grid"], tf.shape(knots))

@@ -38,7 +38,7 @@ def _apply_grid_gradient(op: tf.Operation, inputs: Named, *grads: tf.Tensor) -> 
     steps = dict(zip(["input", "grid", "coords"], grads, strict=False)) | {"guide": luma(grads[0])}
     options = _grid_options(op, inputs) | {"derivative": 0, "has_offset": True}
     gradients = second_gradients(at, backprop, steps, options)
-    to_image = gradients["input"] + gradients["guide"][..., None] * luma_weights(image)
+    to_image = gradients["input"] + tf.expand_dims(gradients["guide"], -1) * luma_weights(image)
     return gradients | {"image": to_image}
 
 
@@ -47,7 +47,9 @@ def _look_up(op: tf.Operation, inputs: Named, grad: tf.Tensor) -> Named:
     image, table = inputs.values()
     at = lut_as_slice(table, widen(image))
     gradients = slice_gradients(**at, backprop=widen(grad), align_corners=True, validate=False)
-    to_image = tf.concat([gradients["coords"][..., ::-1], gradients["guide"][..., None]], -1)
+    to_image = tf.concat(
+        [gradients["coords"][..., ::-1], tf.expand_dims(gradients["guide"], -1)], -1
+    )
     return {
         "image": tf.cast(to_image, image.dtype),
         "table": tf.reshape(gradients["grid"], tf.shape(table)),
@@ -69,14 +71,14 @@ def _filter(op: tf.Operation, inputs: Named, grad: tf.Tensor) -> Named:
     read, write = op.get_attr("read_order"), op.get_attr("write_order")
     image, given = widen(inputs["image"]), inputs["guide"]
     guide = luma(image) if given is None else tf.reshape(given, tf.shape(image)[:3])
-    counts = tf.math.is_finite(guide)[..., None]
+    counts = tf.expand_dims(tf.math.is_finite(guide), -1)
 
     def counted(x: tf.Tensor) -> tf.Tensor:
         return tf.where(counts, x, tf.zeros([], x.dtype))
 
     values, grad = counted(image), widen(grad)
     if normalize := op.get_attr("normalize"):  # by the sums of one more channel, of ones
-        values = tf.concat([values, tf.ones_like(guide)[..., None]], -1)
+        values = tf.concat([values, tf.expand_dims(tf.ones_like(guide), -1)], -1)
         sums = _sums(op, values, guide, 0, 0)
         to_total = -tf.reduce_sum(grad * sums[..., :-1], -1, keepdims=True) / sums[..., -1:]
         grad = tf.concat([grad, to_total], -1) / sums[..., -1:]
