@@ -24,7 +24,7 @@ from tf_fastops import _loader
 COMPILER = """#!/bin/sh
 for word; do [ "$previous" != -o ] || output=$word; previous=$word; done
 case "$output" in
-  */binding.dir/*) [ -z "$HANG" ] || { touch "$HANG"; sleep 100; }; touch "$output" ;;
+  */adapters.dir/*) [ -z "$HANG" ] || { touch "$HANG"; sleep 100; }; touch "$output" ;;
   *libtf_fastops_binding*)
     for word; do case $word in -L*) [ -d "${word#-L}" ] || exit 1 ;; esac; done
     cp "$BINDING" "$output" ;;
