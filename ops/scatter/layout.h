@@ -5,6 +5,8 @@
 // columns: `width` contiguous ones at the end, repeated in `copies` places.
 #pragma once
 
+#include <algorithm>
+
 #include "core/divisor.h"
 #include "core/indices.h"
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/cpu/check.h"
 #include "scatter/cpu/targets.h"
 #include "scatter/entries.h"

@@ -1,4 +1,5 @@
 // A gather does no arithmetic, so it moves words of the elements' size.
+#include <algorithm>
 #include <cstring>
 
 #include "core/cpu/check.h"

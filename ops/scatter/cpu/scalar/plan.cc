@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "scatter/cpu/plan.h"
 
 #include "core/cpu/parallel.h"
