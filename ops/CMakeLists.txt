@@ -10,9 +10,10 @@ add_library(kernel_options INTERFACE)
 target_include_directories(kernel_options INTERFACE .)
 target_include_directories(kernel_options SYSTEM INTERFACE "${HIGHWAY_INCLUDE}")
 target_compile_definitions(kernel_options INTERFACE HWY_HEADER_ONLY)
+# Launch bounds are hints for an H100. ptxas would warn of each on a GPU with fewer threads.
 target_compile_options(kernel_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fwrapv;-fno-math-errno;-fno-trapping-math>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all;-Xptxas=-w>")
 
 add_library(kernels SHARED)
 set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels
