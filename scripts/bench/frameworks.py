@@ -42,10 +42,7 @@ class NumPy:
         pass
 
     def peak_bytes(self, call: Call) -> int:
-        return self._peak_on_gpu(call) if self.gpu else clocks.rise_in_resident_bytes(call)
-
-    def _peak_on_gpu(self, call: Call) -> int:
-        raise NotImplementedError
+        return clocks.rise_in_resident_bytes(call)
 
 
 class TensorFlow(NumPy):
@@ -70,6 +67,8 @@ class TensorFlow(NumPy):
         try:
             tf.config.experimental.reset_memory_stats(device)
         except ValueError:
+            if self.gpu:
+                raise
             return super().peak_bytes(call)
         before = tf.config.experimental.get_memory_info(device)["current"]
         call()
@@ -104,7 +103,9 @@ class PyTorch(NumPy):
         if self.gpu:
             self._torch.cuda.synchronize()
 
-    def _peak_on_gpu(self, call: Call) -> int:
+    def peak_bytes(self, call: Call) -> int:
+        if not self.gpu:
+            return super().peak_bytes(call)
         self._torch.cuda.reset_peak_memory_stats()
         before = self._torch.cuda.memory_allocated()
         call()
