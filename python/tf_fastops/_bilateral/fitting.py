@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._autograph import as_written
 from .._convert import Size, TensorLike, length
+from .._internals import as_written
 from .functions import bilateral_splat, grid_sizes
 from .images import floats_for, image_of, luma, to_unit, unit_type
 from .photographs import apply_bilateral_grid

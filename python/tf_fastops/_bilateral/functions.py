@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _convert
-from .._autograph import as_written
 from .._convert import FLOATS, Size, TensorLike
 from .._forms import replaceable
+from .._internals import as_written
 from . import calls
 
 _slice_grid = replaceable(calls.slice_grid)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from .._autograph import as_written
 from .._convert import TensorLike, widen
 from .._forms import replaceable
 from .._gradients import Named, attributes, gradient_of
+from .._internals import as_written
 from . import calls
 from .functions import bilateral_slice
 from .images import bank_index, floats_for, image_of

@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from .. import _convert
-from .._autograph import as_written
 from .._convert import FLOATS, TensorLike
 from .._forms import replaceable
+from .._internals import as_written
 from . import calls
 from .functions import check_where, index_of
 from .images import floats_for, image_of, luma, to_unit, unit_type

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _convert
-from .._autograph import as_written
 from .._convert import TensorLike
 from .._forms import replaceable
+from .._internals import as_written
 from . import calls
 from .arguments import base_as_text, run_size, with_signs
 

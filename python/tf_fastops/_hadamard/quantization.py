@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from .. import _convert
-from .._autograph import as_written
 from .._convert import TensorLike
 from .._forms import replaceable
+from .._internals import as_written
 from . import calls
 from .arguments import run_size, signs_as, with_signs
 

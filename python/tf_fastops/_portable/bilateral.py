@@ -11,8 +11,8 @@ from .._bilateral.hdrnet import guide_layers
 from .._bilateral.images import bank_index, from_unit, luma, lut_as_slice, to_unit
 from .._convert import Size, widen
 from .._forms import FormsOfCalls
+from .._portable_parts import int32, require, sizes
 from .filtering import filter_image
-from .shared import int32, require, sizes
 
 # Nodes and their weights.
 _Taps = tuple[tf.Tensor, tf.Tensor]

@@ -1,23 +1,14 @@
 """Puts the portable forms in the place of the native calls."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from .. import _forms
+from .._primitive import _placeholder
+from .._primitive import portable as portable
 from . import bilateral, graph, hadamard, scatter, segments
-
-
-def _placeholder(value: Any) -> Any:
-    if not tf.is_tensor(value):
-        return value
-    if value.shape.rank is None:
-        raise ValueError(
-            f"inside fo.portable(), {value} must have a known rank; give it with tf.ensure_shape"
-        )
-    return tf.compat.v1.placeholder(value.dtype, value.shape)
 
 
 def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,17 +27,8 @@ def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Ca
     return call
 
 
-_FORMS = {
+_forms.FORMS |= {
     native.__name__: _with_shape_rule(native, form)
     for family in (bilateral, graph, hadamard, scatter, segments)
     for native, form in family.FORMS.items()
 }
-
-
-def portable() -> contextlib.AbstractContextManager[None]:
-    """Within this context, build every function and layer from TensorFlow's own ops.
-
-    They agree with the native ops on valid, finite input, and are slower. The context holds for
-    this thread only, and a `tf.function` keeps the ops that it was first traced with.
-    """
-    return _forms.using(_FORMS)

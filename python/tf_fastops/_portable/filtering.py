@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._bilateral.images import from_unit, luma, to_unit, unit_type
-from .shared import sizes
+from .._portable_parts import sizes
 
 _WIDEST_WINDOW = 2  # below this sigma_space, the native op sums the same window
 _LEVEL_STEP, _LEVEL_MARGIN = 0.75, 2.25  # in sigmas

@@ -7,7 +7,7 @@ scale the biased exponent.
 import numpy as np
 import tensorflow as tf
 
-from .shared import sizes
+from .._portable_parts import sizes
 
 _FLOAT32 = np.finfo(np.float32)
 _LARGEST_CODES = {"int8": 127.0, "int4": 7.0}

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from .._convert import Size
 from .._forms import FormsOfCalls
+from .._portable_parts import checked_keys, int32, sizes
 from .._scatter.graph import calls, composed
 from .._scatter.index import Index
-from .shared import checked_keys, int32, sizes
 
 
 def _checked(

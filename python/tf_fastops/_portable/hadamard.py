@@ -9,8 +9,8 @@ from .._convert import widen
 from .._forms import FormsOfCalls
 from .._hadamard import calls
 from .._hadamard.calls import base_matrix, default_block
+from .._portable_parts import sizes
 from . import formats
-from .shared import sizes
 
 
 def _sylvester(runs: tf.Tensor, size: int) -> tf.Tensor:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from .._convert import Size, widen
+from .._portable_parts import sizes
 from . import folding
-from .shared import sizes
 
 
 class Layout:

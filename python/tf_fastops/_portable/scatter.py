@@ -4,11 +4,11 @@ import tensorflow as tf
 
 from .._convert import Size, widen
 from .._forms import FormsOfCalls
+from .._portable_parts import checked_keys, int32, sizes
 from .._scatter import calls
 from .._scatter.calls import Index
 from . import reductions
 from .layout import Layout
-from .shared import checked_keys, int32, sizes
 
 
 def _reduce(

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from .._convert import Size
 from .._forms import FormsOfCalls
+from .._portable_parts import checked_keys, int32, require
 from .._scatter import calls
-from .shared import checked_keys, int32, require
 
 
 def _at_most(values: tf.Tensor, largest: Size) -> tf.Tensor:

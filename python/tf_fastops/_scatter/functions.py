@@ -5,9 +5,9 @@ import contextlib
 import tensorflow as tf
 
 from .. import _convert
-from .._autograph import as_written
 from .._convert import FLOATS, INTEGERS, TensorLike
 from .._forms import replaceable
+from .._internals import as_written
 from . import calls, eager
 from .counts import segment_count
 from .segments import must_check, resolve

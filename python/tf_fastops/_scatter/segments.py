@@ -6,9 +6,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from .. import _convert
-from .._autograph import as_written
 from .._convert import Size, TensorLike
 from .._forms import replaceable
+from .._internals import as_written
 from . import calls
 from .counts import segment_count
 from .index import Index

@@ -1,6 +1,6 @@
 """Checks that Keras is set up as the layers need it."""
 
-import sys
+from .._internals import inside_keras_2_call
 
 try:
     import keras
@@ -18,8 +18,7 @@ def check_backend() -> None:
 
 def refuse_keras_2(layer: keras.layers.Layer) -> None:
     """A Keras 2 model would call the layer, but neither train nor save its weights."""
-    legacy = sys.modules.get("tf_keras.src.engine.base_layer_utils")
-    if legacy and layer.trainable and legacy.call_context().in_call:
+    if layer.trainable and inside_keras_2_call():
         raise ValueError(
             f"{type(layer).__name__} is a Keras 3 layer inside a Keras 2 model, which would never "
             "train it. Unset TF_USE_LEGACY_KERAS, or call tf_fastops's functions in a layer of "

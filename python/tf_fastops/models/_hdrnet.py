@@ -8,10 +8,10 @@ import keras
 import tensorflow as tf
 
 from .. import _forms
-from .._autograph import as_written
 from .._bilateral import bilateral_slice_apply, hdrnet
 from .._bilateral.images import from_unit, image_of, to_unit
 from .._convert import TensorLike
+from .._internals import as_written
 from ..layers._base import register
 from ..layers._settings import check_backend, refuse_keras_2
 from . import _hdrnet_parts

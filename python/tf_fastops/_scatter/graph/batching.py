@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from ... import _convert
-from ..._autograph import as_written
+from ..._internals import as_written
 
 Tensors = dict[str, tf.Tensor]
 

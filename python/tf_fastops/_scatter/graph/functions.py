@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from ... import _convert
-from ..._autograph import as_written
 from ..._convert import FLOATS, INTEGERS, TensorLike
 from ..._forms import replaceable
+from ..._internals import as_written
 from .. import calls as scatter_calls
 from .. import eager
 from ..counts import segment_count

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from .._convert import Size, length
+from ._convert import Size, length
 
 
 def sizes(tensor: tf.Tensor) -> list[Size]:

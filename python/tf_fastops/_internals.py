@@ -1,0 +1,72 @@
+"""Every private name of TensorFlow and Keras that the package uses, each with its reason."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.eager import execute
+from tensorflow.python.framework import op_def_registry
+from tensorflow.python.ops.parallel_for import pfor
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# `type(x) is EagerTensor` is the only test that is quick beside a small op.
+EagerTensor = tf.__internal__.EagerTensor
+# Nothing public lists the nodes of a SavedModel without running it.
+SavedModel = saved_model_pb2.SavedModel
+
+
+def as_written(function: _Function) -> _Function:
+    """Keeps AutoGraph out: nothing here branches on a tensor, and it is slow, and warns."""
+    # The mark that `do_not_convert` leaves, without its wrapper, which slows every eager call.
+    vars(function)["autograph_info__"] = None
+    return function
+
+
+def under_xla() -> bool:
+    """Whether the function being traced will be compiled. Nothing public tells."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def is_recorded() -> bool:
+    """Whether a tape is active. This is what the wrappers that TensorFlow generates for ops ask."""
+    return bool(execute.must_record_gradient())
+
+
+def unwanted_gradients(op: tf.Operation) -> Any:
+    """The positions of the inputs that an eager tape does not watch. Graphs prune by themselves."""
+    return getattr(op, "skip_input_indices", None) or ()
+
+
+def definition_of(op_name: str) -> Any:
+    """An OpDef. The op that an eager tape gives to a gradient does not carry its own."""
+    return op_def_registry.get(op_name)
+
+
+def register_vectorized(
+    op_name: str, rule: Callable[[tf.Operation, list[tf.Tensor], list[bool]], Any]
+) -> None:
+    """`rule(op, inputs, which are stacked)` gives stacked outputs, or None to have a loop run.
+
+    `tf.vectorized_map` has no public way to learn of an op.
+    """
+
+    @pfor.RegisterPFor(op_name)
+    def convert(call: Any) -> Any:
+        outputs = rule(call.op, [i.t for i in call.inputs], [i.is_stacked for i in call.inputs])
+        if outputs is None:
+            raise pfor.ConversionNotImplementedError(f"{op_name} has no rule for these inputs")
+        return [pfor.wrap(output) for output in outputs]
+
+
+def layers_in(layer: Any) -> list[Any]:
+    """A Keras layer, and all that are nested in it. Nothing public lists those."""
+    return list(layer._flatten_layers())
+
+
+def inside_keras_2_call() -> bool:
+    """Whether a layer of `tf_keras` is being called. It tells only its own layers."""
+    legacy = sys.modules.get("tf_keras.src.engine.base_layer_utils")
+    return bool(legacy and legacy.call_context().in_call)
