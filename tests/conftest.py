@@ -1,11 +1,11 @@
-"""Options and fixtures. TensorFlow is imported late, since the tests in `kernels` run without."""
+"""Options and fixtures. TensorFlow is imported late, since the tests in `*/kernels` run without."""
 
 import os
 
 import hypothesis
 import pytest
 
-from bench import harness
+import harness
 
 # Several processes share the GPU: pytest's workers, and those that tests start.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

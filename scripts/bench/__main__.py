@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from . import harness, report
+import harness
+
+from . import report
 
 Run = dict[str, Any]
 

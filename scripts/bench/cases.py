@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from . import harness
-from .harness import Arrays, Call
+import harness
+from harness import Arrays, Call
 
 
 @functools.cache

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from harness import Arrays
+
 from . import clocks
 from .frameworks import NumPy, PyTorch, TensorFlow, installed, tensorflow_call
-from .harness import Arrays
 from .jobs import TINY_SUM, Job
 from .report import OURS, Row
 from .tasks.base import Call, Tensors

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from harness import Arrays
+
 from . import clocks
-from .harness import Arrays
 from .tasks.base import Call, Formula, Tensors
 
 # No peer uses Triton, whose copy of LLVM can crash a process that holds TensorFlow's.

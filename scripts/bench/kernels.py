@@ -1,6 +1,7 @@
 """Times GPU kernels alone, against the time to move their bytes once."""
 
-from . import harness
+import harness
+
 from .report import Row, table_head, table_row
 from .workloads import Workload
 

@@ -6,7 +6,9 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import clocks, harness
+import harness
+
+from . import clocks
 from .cases import Bilateral, Case, Hadamard, Scatter
 from .report import table_head, table_row
 

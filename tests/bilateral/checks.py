@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 import tf_fastops as fo
-from reference import bilateral as reference
+from bilateral import reference
 from support import gradients
 from tolerance import assert_within
 

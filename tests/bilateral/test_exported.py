@@ -6,9 +6,9 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from bilateral.reference_photographs import psnr
 from integration.onnx_runner import onnx_runner
 from integration.zoo import moved
-from reference.photographs import psnr
 
 pytestmark = pytest.mark.slow
 

@@ -1,4 +1,4 @@
-"""The public functions on whole images. tests/kernels holds their arithmetic to the reference."""
+"""The public functions on whole images. kernels/ holds their arithmetic to the reference."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ import skimage.data
 import tensorflow as tf
 
 import tf_fastops as fo
-from reference import photographs as reference
+from bilateral import reference_photographs as reference
 from support import (
     assert_repeats,
     check_all_gradients,

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bilateral.checks import check_slice, check_splat
-from kernels.bilateral_cases import Scene
+from bilateral.inputs import Scene
 from strategies import floats, integers, modes, shapes, sizes
 
 # Input channels (None for a plain slice), output channels and offset. RGB has kernels of its own.

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from bilateral.checks import check_slice, check_splat
-from kernels.bilateral_cases import HARD_NUMBERS, Scene
+from bilateral.inputs import HARD_NUMBERS, Scene
 from support import assert_repeats, gradients
 
 RGB, PLAIN = Scene((2, 35, 71), (4, 5, 8)), Scene((2, 25, 37), (3, 2, 6), None, 5)

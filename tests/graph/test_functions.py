@@ -1,12 +1,12 @@
-"""The fused layers through their public functions. tests/kernels goes through their plans."""
+"""The fused layers through their public functions. kernels/ goes through their plans."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from graph import reference
 from integration.calls import our_ops
-from reference import graph as reference
 from support import assert_repeats, check_all_gradients, gradients, rejected, rounded
 from tolerance import assert_within
 

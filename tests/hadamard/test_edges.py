@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from reference import hadamard as reference
+from hadamard import reference
 from support import rejected
 from tf_fastops._hadamard import calls
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tf_fastops as fo
-from reference import hadamard as reference
+from hadamard import reference
 from strategies import floats, generators, modes, shapes
 from support import gradients, rounded
 from tolerance import assert_within

@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from kernels.hadamard_cases import hard_groups, small_integers
-from reference import hadamard
-from reference import quantization as reference
+from hadamard import reference as hadamard
+from hadamard import reference_quantization as reference
+from hadamard.inputs import hard_groups, small_integers
 from support import gradients, rejected, rounded
 from tolerance import assert_within
 

@@ -9,8 +9,8 @@ import scipy.linalg
 import tensorflow as tf
 
 import tf_fastops as fo
-from kernels.hadamard_cases import HARD_NUMBERS, spikes
-from reference import hadamard as reference
+from hadamard import reference
+from hadamard.inputs import HARD_NUMBERS, spikes
 from support import check_all_gradients, gradients, rounded
 from tolerance import assert_within
 

@@ -4,13 +4,13 @@ import subprocess
 
 import pytest
 
+import harness
 import tf_fastops as fo
-from bench import harness
 from integration.processes import run_python
 
 LAUNCH = """
 import numpy as np
-from bench import harness
+import harness
 try:
     harness.run(harness.Call("FastopsHadamard", {"x": np.ones(64, np.float32)}), gpu=True)
 except RuntimeError as error:

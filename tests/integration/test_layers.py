@@ -9,9 +9,9 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from bilateral import reference as bilateral
 from integration import zoo
 from integration.calls import CALLS, INDEX, SOURCE, assert_same
-from reference import bilateral
 from support import rejected
 
 layers = fo.layers

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tf_fastops as fo
-from reference import scatter as reference
-from scatter_checks import reduction_check, softmax_check
+from scatter import reference
+from scatter.checks import reduction_check, softmax_check
 from strategies import floats, generators, integers, modes, shapes, sizes
 from support import gradients, rounded
 from tolerance import assert_within

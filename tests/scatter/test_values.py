@@ -1,12 +1,12 @@
-"""Outputs against the reference, through TensorFlow. tests/kernels forces each strategy."""
+"""Outputs against the reference, through TensorFlow. kernels/ forces each strategy."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from reference import scatter as reference
-from scatter_checks import reduction_check, softmax_check
+from scatter import reference
+from scatter.checks import reduction_check, softmax_check
 from support import assert_repeats, gradients, rounded
 from tolerance import assert_within
 

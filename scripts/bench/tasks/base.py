@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ..harness import Arrays
+from harness import Arrays
 
 Tensors = dict[str, Any]
 Formula = Callable[[Tensors], Any]

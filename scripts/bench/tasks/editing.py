@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
+from harness import Arrays
 from tf_fastops._bilateral import hdrnet
 
 from ..cases import noise
-from ..harness import Arrays
 from .base import Call, Composition, Formula, Library, Task, Tensors
 from .photographs import in_floats, interpolate, luma, near_identities, photograph, slice_apply
 

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
+from harness import Arrays
 
 from ..cases import noise
-from ..harness import Arrays
 from .base import Call, Library, Task, Tensors
 from .graphs import Graph, Step, ends_of, kernels_named, with_segments
 

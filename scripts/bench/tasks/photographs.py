@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
+from harness import Arrays
 
 from ..cases import noise
-from ..harness import Arrays
 from .base import Call, Library, Task, Tensors
 
 NODES = (16, 16, 8)

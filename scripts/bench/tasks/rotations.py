@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
+from harness import Arrays
 from tf_fastops._hadamard.calls import base_matrix
 from tf_fastops._portable import formats
 
 from ..cases import noise
-from ..harness import Arrays
 from .base import Call, Composition, Library, Task, Tensors
 
 LARGEST_MATRIX = 256

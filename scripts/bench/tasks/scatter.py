@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
+from harness import Arrays
 
 from ..cases import draw_index, noise
-from ..harness import Arrays
 from .base import Call, Composition, Library, Task, Tensors
 
 SEGMENT_OPS = {

@@ -1,37 +1,11 @@
-"""The scratch of bilateral and Hadamard calls is at most their inputs and outputs, or 64 MB."""
+"""The scratch of a call is at most its inputs and outputs, or 64 MB."""
 
 import itertools
-import mmap
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from bench import harness
-from bench.harness import Call
-
-DTYPES = [np.float16, np.float32, np.float64]
-UNTOUCHED = mmap.mmap(-1, 1 << 30)  # plans read no data
-both_devices = pytest.mark.parametrize("for_gpu", [False, True], ids=["cpu", "gpu"])
-
-
-class Need(NamedTuple):
-    scratch: int
-    limit: float
-    strategies: frozenset
-
-
-def need_of(op, shapes, dtype, for_gpu, **attributes):
-    """None if an input is larger than this test's memory."""
-    if max(np.prod(shape) for shape in shapes.values()) * np.dtype(dtype).itemsize > len(UNTOUCHED):
-        return None
-    inputs = {
-        name: np.ndarray(shape, np.int32 if name == "grid_index" else dtype, UNTOUCHED)
-        for name, shape in shapes.items()
-    }
-    plan = harness.plan(Call(op, inputs, attributes), for_gpu)
-    tensors = sum(array.nbytes for array in [*inputs.values(), *plan.outputs.values()])
-    return Need(plan.scratch_bytes, max(tensors, 64e6), plan.strategies)
+from harness.scratch import DTYPES, both_devices, need_of
 
 
 def bilateral_calls(pixels, nodes, inputs, outputs, extra):
@@ -82,18 +56,3 @@ def test_photographs(for_gpu, dtype):
         for op, shapes, attributes in calls:
             result = need_of(op, shapes, dtype, for_gpu, **attributes)
             assert result.scratch <= result.limit, (op, shapes, attributes)
-
-
-@both_devices
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_hadamard(for_gpu, dtype):
-    sizes = [2, 12, 4096, 11008, 2**15, 2**16, 12 << 14, 2**24]
-    for outer, n, inner, signed in itertools.product(
-        [1, 2, 3, 500, 2**14], sizes, [1, 37, 4096], [False, True]
-    ):
-        shapes = {"x": (outer, n, inner)} | ({"signs": (n,)} if signed else {})
-        if result := need_of("FastopsHadamard", shapes, dtype, for_gpu, axis=1):
-            # 16-bit data waits between passes as float32. If that is one slab, it is as large as
-            # the input and output, and the CPU's tiles come on top.
-            one_slab = outer == 1 and dtype == np.float16 and not for_gpu
-            assert result.scratch <= result.limit + one_slab * 18e6, shapes

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kernels import scatter_calls as calls
+from scatter.kernels import calls
 
 inf, nan = np.inf, np.nan
 LOWEST = float(np.finfo(np.float32).min)

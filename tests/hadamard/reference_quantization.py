@@ -5,7 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 
-from reference import hadamard
+from hadamard import reference as hadamard
 
 FORMATS = ["int8", "int4", "mxfp4"]
 E2M1, E8M0 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e8m0fnu

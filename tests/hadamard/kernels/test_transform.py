@@ -6,11 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from bench import harness
-from bench.harness import FLOATS, Call
-from kernels.hadamard_cases import HARD_NUMBERS, small_integers, spikes
-from kernels.plans import assert_every_strategy_ran, check_every_plan
-from reference import hadamard as reference
+import harness
+from hadamard import reference
+from hadamard.inputs import HARD_NUMBERS, small_integers, spikes
+from harness import FLOATS, Call
+from harness.plans import assert_every_strategy_ran, check_every_plan
 from tolerance import assert_within
 
 every_dtype = pytest.mark.parametrize("dtype", FLOATS, ids=lambda dtype: dtype.__name__)

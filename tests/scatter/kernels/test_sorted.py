@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from kernels.scatter_calls import reduce_by_every_plan
+from scatter.kernels.calls import reduce_by_every_plan
 
 
 def _nearly_sorted_indices():

@@ -6,10 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from bench import harness
-from bench.harness import FLOATS, Call
-from kernels.plans import assert_every_strategy_ran, check_every_plan
-from reference import graph as reference
+import harness
+from graph import reference
+from harness import FLOATS, Call
+from harness.plans import assert_every_strategy_ran, check_every_plan
 from tolerance import assert_within
 
 SCORES = ("dot", "additive", "gatv2")

@@ -6,11 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from bench import harness
-from bench.harness import Call
-from kernels.hadamard_cases import hard_groups, small_integers
-from kernels.plans import check_every_plan
-from reference import quantization as reference
+import harness
+from hadamard import reference_quantization as reference
+from hadamard.inputs import hard_groups, small_integers
+from harness import Call
+from harness.plans import check_every_plan
 from tolerance import assert_within
 
 DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32]

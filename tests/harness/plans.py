@@ -1,7 +1,7 @@
 """Runs a raw op's kernels in every way that its plans allow, without TensorFlow."""
 
-from bench import harness
-from bench.harness import Steering
+import harness
+from harness import Steering
 
 T4_SHARED_BYTES, GEFORCE_SHARED_BYTES = 64 << 10, 99 << 10
 STEERINGS = {

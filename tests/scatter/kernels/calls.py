@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from bench.harness import Call
-from kernels import plans
-from reference import scatter as reference
-from scatter_checks import exact, reduction_check, softmax_check
+from harness import Call, plans
+from scatter import reference
+from scatter.checks import exact, reduction_check, softmax_check
 from tolerance import assert_within
 
 NONE = 2**32 - 1

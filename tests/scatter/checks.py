@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reference import scatter as reference
+from scatter import reference
 from tolerance import assert_within
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.interpolate
 import scipy.special
 
-from reference import bilateral
+from bilateral import reference as bilateral
 
 LUMA = np.array([0.299, 0.587, 0.114])
 

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 import pytest
 
-from bench import harness
+import harness
 
 SORTED_ROW_BYTES, SORTED_KEY_BYTES = 17, 8
 

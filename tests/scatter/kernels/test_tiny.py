@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from bench.harness import Call
-from kernels import scatter_calls as calls
-from kernels.plans import check_every_plan
-from kernels.scatter_calls import OF_MESSAGES, REDUCTIONS
+from harness import Call
+from harness.plans import check_every_plan
+from scatter.kernels import calls
+from scatter.kernels.calls import OF_MESSAGES, REDUCTIONS
 from tolerance import assert_within
 
 TINY = (0, 1, 2)

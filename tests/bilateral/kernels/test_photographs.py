@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from bench import harness
-from bench.harness import FLOATS, Call, Steering
-from kernels.plans import assert_every_strategy_ran, check_every_plan
-from kernels.test_bilateral import matching
-from reference import photographs as reference
+import harness
+from bilateral import reference_photographs as reference
+from bilateral.kernels.test_slicing import matching
+from harness import FLOATS, Call, Steering
+from harness.plans import assert_every_strategy_ran, check_every_plan
 from tolerance import assert_within
 
 IMAGE_TYPES = [*FLOATS, np.uint8, np.uint16]

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from bench import harness
-from bench.harness import FLOATS, Call
-from kernels import scatter_calls as calls
-from kernels.plans import STEERINGS, assert_every_strategy_ran, check_every_plan
-from kernels.scatter_calls import OF_INTEGERS, OF_MESSAGES, REDUCTIONS
+import harness
+from harness import FLOATS, Call
+from harness.plans import STEERINGS, assert_every_strategy_ran, check_every_plan
+from scatter.kernels import calls
+from scatter.kernels.calls import OF_INTEGERS, OF_MESSAGES, REDUCTIONS
 from tolerance import assert_within
 
 SEGMENTS = 11

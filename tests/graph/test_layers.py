@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from graph import reference
 from integration.calls import INDEX, SOURCE, assert_same
-from reference import graph as reference
 from support import rejected
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "fused_graph_layers"

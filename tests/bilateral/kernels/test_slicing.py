@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from bench import harness
-from bench.harness import FLOATS, Call, Steering
-from kernels.bilateral_cases import HARD_NUMBERS, Scene
-from kernels.plans import assert_every_strategy_ran, check_every_plan
-from reference import bilateral as reference
+import harness
+from bilateral import reference
+from bilateral.inputs import HARD_NUMBERS, Scene
+from harness import FLOATS, Call, Steering
+from harness.plans import assert_every_strategy_ran, check_every_plan
 from tolerance import assert_within
 
 SCENES = {
