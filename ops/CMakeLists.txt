@@ -31,13 +31,13 @@ compile_together(bilateral bilateral/*.cc)
 compile_together(hadamard hadamard/*.cc)
 compile_together(scatter scatter/*.cc scatter/cpu/scalar/*.cc)
 compile_together(scatter_for_gpu scatter/cuda/*.cc)
-compile_together(graph scatter/graph/*.cc)
+compile_together(graph graph/*.cc)
 target_link_libraries(kernels PRIVATE kernel_options)
 target_link_options(kernels PRIVATE LINKER:--exclude-libs,ALL)
 
 # One compilation for each CPU target; see target.h and simd.h in core/cpu.
 file(GLOB vectorised CONFIGURE_DEPENDS bilateral/cpu/*.cc hadamard/cpu/*.cc scatter/cpu/*.cc
-  scatter/graph/cpu/*.cc)
+  graph/cpu/*.cc)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(targets neon)
   set(highway_targets HWY_NEON_WITHOUT_AES)
@@ -64,7 +64,7 @@ if(FASTOPS_CUDA)
   compile_together(bilateral_cuda bilateral/cuda/*.cu)
   compile_together(hadamard_cuda hadamard/cuda/*.cu)
   compile_together(scatter_cuda scatter/cuda/*.cu)
-  compile_together(graph_cuda scatter/graph/cuda/*.cu)
+  compile_together(graph_cuda graph/cuda/*.cu)
   # These take long enough to keep a core busy alone.
   set_source_files_properties(hadamard/cuda/transform.cu scatter/cuda/reduce_32.cu
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -4,6 +4,7 @@
 
 #include "bilateral/ops.h"
 #include "core/cpu/target.h"
+#include "graph/ops.h"
 #include "hadamard/base.h"
 #include "hadamard/ops.h"
 #include "scatter/ops.h"
@@ -14,7 +15,7 @@ const std::vector<OpDescription>& all_ops() {
   // Never destroyed: TensorFlow's threads may still use it while the process exits.
   static const auto* const ops = [] {
     auto* list = new std::vector<OpDescription>;
-    for (const auto& family : {bilateral::ops(), hadamard::ops(), scatter::ops()}) {
+    for (const auto& family : {bilateral::ops(), hadamard::ops(), scatter::ops(), graph::ops()}) {
       list->insert(list->end(), family.begin(), family.end());
     }
     return list;

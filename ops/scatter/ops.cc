@@ -1,7 +1,6 @@
 #include "scatter/ops.h"
 
 #include "scatter/describing.h"
-#include "scatter/graph/ops.h"
 #include "scatter/shapes.h"
 
 namespace fastops::scatter {
@@ -46,7 +45,7 @@ std::vector<OpDescription> ops() {
   // every output, and TensorFlow cannot fill a uint32 tensor on a GPU.
   const Arguments grouped{{"grouped_order", "uint16"}, {"grouped_keys", "uint16"}};
   const Argument arg{"arg", "int64"}, count{"count", "uint16"};
-  std::vector<OpDescription> list{
+  return {
       solving<read_scatter>(
           {.name = "FastopsScatter",
            .inputs =
@@ -147,8 +146,6 @@ std::vector<OpDescription> ops() {
            .infer = infer_expand_offsets,
            .waits = validates}),
   };
-  for (const OpDescription& op : graph::ops()) list.push_back(op);
-  return list;
 }
 
 }  // namespace fastops::scatter

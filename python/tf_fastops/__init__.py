@@ -14,6 +14,7 @@ from ._bilateral import (
     fit_bilateral_grid,
     total_variation,
 )
+from ._graph import batch_graphs, edge_dot, gather_scatter, graph_attention
 from ._hadamard import (
     Quantized,
     hadamard_dequantize,
@@ -26,11 +27,7 @@ from ._hadamard import (
 from ._portable import export, portable
 from ._scatter import (
     Segments,
-    batch_graphs,
-    edge_dot,
     gather,
-    gather_scatter,
-    graph_attention,
     scatter,
     scatter_log_softmax,
     scatter_logsumexp,

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from .._convert import Size
 from .._forms import FormsOfCalls
+from .._graph import calls, composed
 from .._portable_parts import checked_keys, int32, sizes
-from .._scatter.graph import calls, composed
 from .._scatter.index import Index
 
 

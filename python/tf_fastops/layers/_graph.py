@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from .. import _convert
 from .._convert import Size
+from .._graph import functions as graph
 from .._scatter import functions
-from .._scatter.graph import functions as graph
 from .._scatter.segments import Segments
 from . import _masks
 from ._base import Layer, Shape, at_least, register
