@@ -35,6 +35,7 @@ else()
   list(SORT modern COMPARE NATURAL)
   list(JOIN modern ",sm_" codes)
   add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CUDA>:-DFASTOPS_SHARED_PTX>"
     "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_75,code=sm_75>"
     "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_80,code=[sm_${codes},compute_80]>")
   string(JOIN " " cuda_architectures 75 ${modern})

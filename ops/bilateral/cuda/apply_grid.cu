@@ -7,7 +7,7 @@ namespace fastops::bilateral {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(T) == 8 ? 2 : 4)
     apply_table_kernel(const __grid_constant__ ApplyGrid p,
                        const __grid_constant__ RunShape shape) {
   using A = Unit<T>;

@@ -13,7 +13,7 @@ constexpr bool kIsBackward = std::is_same_v<Op, SliceGrad>;
 
 // RGB to RGB with an offset. A thread issues its loads before the blend, which hides their latency.
 template <class T, class Op>
-__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 ? 2 : 4)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(T) == 8 ? 2 : 4)
     rgb_kernel(const __grid_constant__ Op p, const __grid_constant__ RunShape shape) {
   using A = Computed<T>;
   constexpr bool kBackward = kIsBackward<Op>;
@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(kBlock)
 
 // Pixels that share no nodes: a thread reads its eight corners through the caches.
 template <class T, class Op>
-__global__ void __launch_bounds__(kBlock, sizeof(T) == 8 && kIsBackward<Op> ? 2 : 0)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(T) == 8 && kIsBackward<Op> ? 2 : 0)
     corners_kernel(const __grid_constant__ Op p, Divisor<int64_t> by_units) {
   const int64_t work = thread_index(), pixel = kIsBackward<Op> ? work : by_units.quotient(work);
   if (pixel >= p.pixels) return;

@@ -101,7 +101,7 @@ struct Column {
 // Its sums for the slab are in registers, which cannot be indexed. So it adds a pixel to every
 // depth that the warp's batch touches, most with weight 0: that costs less than shared memory.
 template <class T, Source kSource>
-__global__ void __launch_bounds__(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kSumWarps* kWarp, sizeof(T) == 8 ? 2 : 3)
     sum_tiles(const __grid_constant__ Splat p, const __grid_constant__ Tiling tiling,
               const __grid_constant__ TileBand band, int warps, Computed<T>* sums) {
   using A = Computed<T>;

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include "core/cuda/bounds.cuh"
 #include "core/cuda/gpu_limits.h"
 #include "core/number.h"
 #include "core/op.h"

@@ -107,7 +107,7 @@ __device__ __forceinline__ typename Program::State fold_edges(const Route& route
 }
 
 template <class Program>
-__global__ void __launch_bounds__(kBlock, Program::kBlocks)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, Program::kBlocks)
     walk_nodes(const __grid_constant__ Route route,
                const __grid_constant__ typename Program::Arguments arguments,
                const __grid_constant__ PaddedRows padded) {

@@ -236,7 +236,7 @@ class FusedTile {
 };
 
 template <int kTileBits>
-__global__ void __launch_bounds__(1 << (kTileBits - 5), 1 << (kLargestTileBits - kTileBits))
+__global__ void FASTOPS_LAUNCH_BOUNDS(1 << (kTileBits - 5), 1 << (kLargestTileBits - kTileBits))
     fused_kernel(const __grid_constant__ Job job) {
   FusedTile<kTileBits>(job).run();
 }

@@ -50,7 +50,7 @@ __device__ __forceinline__ void transform_in_warps(const Pass& pass, const Tile&
 }
 
 template <class A, int kTileBits>
-__global__ void __launch_bounds__(1 << (kTileBits - 5), (1 << (17 - kTileBits)) / sizeof(A))
+__global__ void FASTOPS_LAUNCH_BOUNDS(1 << (kTileBits - 5), (1 << (17 - kTileBits)) / sizeof(A))
     sylvester_kernel(const __grid_constant__ Pass pass) {
   using Top = TopRound<kTileBits>;
   constexpr int kVector = Top::kVector;

@@ -93,7 +93,7 @@ __device__ __forceinline__ void merge_equal_lanes(uint32_t& at, typename Op::Cel
 }
 
 template <class Op, Form kForm>
-__global__ void __launch_bounds__(kAtomicThreads, kForm == Form::scalars ? 3 : 2)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kAtomicThreads, kForm == Form::scalars ? 3 : 2)
     collect(const __grid_constant__ Membership members, const Array src, const Op op,
             const __grid_constant__ Elements elements, const Window window,
             typename Op::Cell* cells) {

@@ -28,7 +28,7 @@ struct Gathering {
 };
 
 template <class Value, int kVector, bool kSelects, bool kFlat>
-__global__ void __launch_bounds__(kBlock, kSelects ? 4 : 6)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, kSelects ? 4 : 6)
     gather_rows(const __grid_constant__ Gathering p) {
   const Layout& layout = p.members.layout;
   const int64_t team = thread_index() >> p.teams.column_bits;

@@ -22,7 +22,7 @@ template <class Policy, int kVector>
 inline constexpr int kBlocksOnMultiprocessor = sizeof(Partial<Policy, kVector>) <= 36 ? 4 : 2;
 
 template <class Policy, int kVector, class Source, class Sink>
-__global__ void __launch_bounds__(kBlock, kBlocksOnMultiprocessor<Policy, kVector>)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, kBlocksOnMultiprocessor<Policy, kVector>)
     reduce_segments(const __grid_constant__ Traversal t, const __grid_constant__ Crew crew,
                     const __grid_constant__ Source source, const Policy policy,
                     const __grid_constant__ Sink sink, Partial<Policy, kVector>* slots) {

@@ -32,7 +32,7 @@ __device__ __noinline__ void reduce_long_segments(const Traversal& t, const Team
 
 // blockIdx.y is the slice.
 template <class Policy, class Source, bool kFloat32>
-__global__ void __launch_bounds__(
+__global__ void FASTOPS_LAUNCH_BOUNDS(
     kBlock, sizeof(typename Policy::State) == 4 && !std::is_same_v<Source, WinningMessages> ? 8 : 6)
     reduce_short_segments(const __grid_constant__ Traversal t, const __grid_constant__ Teams teams,
                           uint32_t longest, const __grid_constant__ Source source,

@@ -53,7 +53,7 @@ struct Items {
 };
 
 template <int kThreads, int kSteps>
-__global__ void __launch_bounds__(kThreads, 1024 / kThreads)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kThreads, 1024 / kThreads)
     count_digits(const __grid_constant__ Membership members, const Pass pass,
                  Inspection inspection) {
   __shared__ uint32_t counts[kMostDigits];
@@ -113,7 +113,7 @@ struct TileSums {
 
 // The tile is first sorted in shared memory, so that items with one digit are written together.
 template <int kThreads, int kSteps>
-__global__ void __launch_bounds__(kThreads, 1024 / kThreads)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kThreads, 1024 / kThreads)
     place_digits(const __grid_constant__ Membership members, const Pass pass) {
   __shared__ union {
     uint16_t counters[kThreads / kWarp * kMostDigits];  // [warp][digit]

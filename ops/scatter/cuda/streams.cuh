@@ -98,7 +98,7 @@ struct Stretch {
 
 // blockIdx.y is the slice, so the GPU works through one slice of all the nodes before the next.
 template <class Policy, class Source, bool kFloat32>
-__global__ void __launch_bounds__(CudaPlan::kStreamThreads, 8)
+__global__ void FASTOPS_LAUNCH_BOUNDS(CudaPlan::kStreamThreads, 8)
     reduce_streams(const __grid_constant__ Traversal t, const __grid_constant__ Teams teams,
                    uint32_t pieces, const __grid_constant__ Source any_source, const Policy policy,
                    const __grid_constant__ Reduced any_output,

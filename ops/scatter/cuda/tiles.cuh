@@ -54,7 +54,7 @@ __device__ __forceinline__ Partial<Policy, 1> fold_in_tile(const Policy& policy,
 }
 
 template <class Policy>
-__global__ void __launch_bounds__(kBlock, sizeof(typename Policy::State) <= 8 ? 6 : 4)
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(typename Policy::State) <= 8 ? 6 : 4)
     reduce_tiles(const __grid_constant__ Traversal t, int column_bits, uint32_t tiles,
                  const Array src, const Policy policy, const __grid_constant__ Reduced output,
                  Partial<Policy, 1>* slots) {
