@@ -10,10 +10,9 @@ add_library(kernel_options INTERFACE)
 target_include_directories(kernel_options INTERFACE .)
 target_include_directories(kernel_options SYSTEM INTERFACE "${HIGHWAY_INCLUDE}")
 target_compile_definitions(kernel_options INTERFACE HWY_HEADER_ONLY)
-# Launch bounds are hints for an H100. ptxas would warn of each on a GPU with fewer threads.
 target_compile_options(kernel_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fwrapv;-fno-math-errno;-fno-trapping-math>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all;-Xptxas=-w>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
 
 add_library(kernels SHARED)
 set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels
@@ -52,10 +51,10 @@ foreach(target highway_target IN ZIP_LISTS targets highway_targets)
     FASTOPS_TARGET=${target} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC)
   target_link_libraries(kernels PRIVATE ${target})
   # Parsing Highway takes about half of a file's time. ccache cannot cache what uses a precompiled
-  # header, and in one gcc forgets the pragmas that silence these warnings about its own intrinsics.
+  # header. In one, gcc forgets the pragmas that excuse `x = x`, its intrinsics' way to leave x unset.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     target_precompile_headers(${target} PRIVATE <hwy/highway.h>)
-    target_compile_options(${target} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
+    target_compile_options(${target} PRIVATE -Wno-init-self)
   endif()
 endforeach()
 

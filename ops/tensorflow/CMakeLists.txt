@@ -21,7 +21,7 @@ target_include_directories(adapters PRIVATE ..)
 target_include_directories(adapters SYSTEM PRIVATE
   "${TF_INCLUDE}" "${TF_INCLUDE}/external/highwayhash" "${TF_INCLUDE}/external/farmhash_archive/src")
 # TensorFlow's classes have another layout without NDEBUG. -O1, as this code is not hot.
-target_compile_options(adapters PRIVATE ${TF_COMPILE_FLAGS} -DNDEBUG -O1 -Wno-deprecated-declarations)
+target_compile_options(adapters PRIVATE ${TF_COMPILE_FLAGS} -DNDEBUG -O1 -Wall)
 
 add_library(binding MODULE $<TARGET_OBJECTS:adapters>)
 set_target_properties(binding PROPERTIES

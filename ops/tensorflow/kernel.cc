@@ -108,7 +108,10 @@ class Kernel : public tf::OpKernel {
 
   static void* copy(tf::OpKernelContext* context, void* to, void* from, size_t bytes) {
     if constexpr (device == Device::cpu) return std::memcpy(to, from, bytes);
+#pragma GCC diagnostic push  // TensorFlow 2.20 has only this name
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     stream_executor::DeviceMemoryBase target(to, bytes), source(from, bytes);
+#pragma GCC diagnostic pop
     throw_if_failed(context->op_device_context()->stream()->Memcpy(&target, source, bytes));
     return to;
   }

@@ -69,7 +69,10 @@ class XlaKernel : public tf::XlaOpKernel {
     Call call =
         node_.call([&](int i) { return sizes.size(i, *node_.inputs[i]); },
                    [&](int i) {
+#pragma GCC diagnostic push  // the bounds of dynamic sizes are what is wanted here
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
                      const Shape shape = from_tf(context->InputShape(i));
+#pragma GCC diagnostic pop
                      operands.push_back(sizes.tensor(i, *node_.inputs[i]));
                      custom.operand_shapes.push_back(row_major(context->input_xla_type(i), shape));
                      return stand_in(context->input_type(i), shape);
