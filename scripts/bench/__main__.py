@@ -18,10 +18,15 @@ Run = dict[str, Any]
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     other = parser.add_mutually_exclusive_group().add_argument
-    other("--sweep", action="store_true", help="scatter at many sizes, beside TensorFlow's ops")
+    other("--sweep", action="store_true", help="shapes drawn at random, beside XLA")
     other("--kernels", action="store_true", help="GPU kernels alone: no TensorFlow")
     other("--scaling", action="store_true", help="the cost of ten times the input")
     other("--load", type=Path, nargs="+", metavar="JSON", help="show saved jobs, and run nothing")
+    sweep = parser.add_argument_group("for --sweep").add_argument
+    sweep("--seed", type=int, default=0)
+    sweep("--jobs", type=int, default=64, metavar="N")
+    sweep("--family", default="scatter", choices=["scatter"])
+    sweep("--variant", default="plain", choices=["plain", "no-xla", "bfloat16", "segments"])
     parser.add_argument("--device", choices=["cpu", "gpu"], help="default: the GPU if there is one")
     parser.add_argument("--only", default="", metavar="REGEX", help="pick rows by name")
     parser.add_argument("--threads", type=int, metavar="N", help="run on N cores; default: all")
@@ -79,20 +84,21 @@ def _run_kernels(gpu: str, options: argparse.Namespace) -> Run:
 
 
 def _run_jobs(gpu: str, options: argparse.Namespace) -> Run:
-    from . import contest, frameworks, jobs, sweep_points
+    from . import contest, frameworks, jobs, sweep
 
     if not frameworks.TensorFlow(bool(gpu)).available():
         raise SystemExit("TensorFlow sees no GPU. Run tf-fastops doctor, or pass --device cpu.")
     if options.sweep:
-        table = sweep_points.jobs(bool(gpu))
+        table = sweep.jobs(options.family, options.variant, options.seed, options.jobs, bool(gpu))
     else:
         table = jobs.on_gpu() if gpu else jobs.on_cpu()
     settings = contest.Settings(bool(gpu), brief=options.sweep, profile=options.profile)
     rows = contest.run(_chosen(table, options.only), settings)
     run = _record(gpu or _cpu_name(), report.HEAD, rows, report.line, options)
     if options.sweep:
-        worst = map(report.line, report.worst(run["rows"], 15))
-        print("\nThe worst points\n", report.HEAD, *worst, sep="\n")
+        worst = map(report.line, report.worst(run["rows"], 5))
+        print("\nThe worst jobs\n", report.HEAD, *worst, sep="\n")
+        print(f"\nGeometric mean of the speed-ups: {report.geometric_mean(run['rows']):.2f}")
     print(f"\n{sum(map(report.missed, run['rows']))} of {len(run['rows'])} missed a target.")
     return run
 

@@ -38,7 +38,7 @@ def difference(actual: Any, expected: tf.Tensor) -> float:
         raise ValueError(f"the shape is {actual.shape}, and ours {expected.shape}")
     a, b = (tf.cast(tensor, tf.float32) for tensor in (actual, expected))
     # TensorFlow's max leaves the lowest number in an empty segment. It is not charged for our 0.
-    return float(tf.norm(tf.where(a <= tf.float32.min, 0.0, a) - b) / tf.norm(b))
+    return float(tf.norm(tf.where(a <= tf.float32.min, 0.0, a) - b) / (tf.norm(b) + 1e-30))
 
 
 class Contest:
@@ -52,7 +52,7 @@ class Contest:
         with self.tensorflow.scope(), self._noting(OURS):
             task, data = job.task, job.task.data()
             tensors = self.tensorflow.upload(data)
-            ours = tensorflow_call(task.ours, task.prepare(tensors), task.sources, job.mode)
+            ours = self._ours(task.prepare(tensors))
             expected = ours()
             self.contenders[OURS] = Contender(self.tensorflow, ours)
             if job.mode == "eager":
@@ -61,6 +61,13 @@ class Contest:
             self._enter_compositions(tensors, expected)
             if not settings.brief:
                 self._enter_libraries(data, expected)
+
+    def _ours(self, tensors: Tensors) -> Call:
+        task, wait = self.job.task, self.tensorflow.wait
+        if self.job.mode != "either":
+            return tensorflow_call(task.ours, tensors, task.sources, self.job.mode)
+        calls = [tensorflow_call(task.ours, tensors, task.sources, m) for m in ("graph", "xla")]
+        return min(calls, key=lambda c: min(clocks.wall_microseconds(c, wait) for _ in range(5)))
 
     @contextlib.contextmanager
     def _noting(self, name: str) -> Iterator[None]:
@@ -90,7 +97,7 @@ class Contest:
     def _enter_compositions(self, tensors: Tensors, expected: list[tf.Tensor]) -> None:
         task = self.job.task
         for name, formula, xla in task.compositions():
-            if self.job.xla_peers or not xla:
+            if self.job.xla_peers if xla else self.job.plain_peers:
                 with self._noting(name):
                     call = tensorflow_call(
                         formula, tensors, task.sources, "xla" if xla else "graph"
@@ -147,13 +154,14 @@ class Contest:
                 if not self.settings.brief:
                     with self._noting(f"memory of {name}"):
                         figures["peak_bytes"] = framework.peak_bytes(call)
-        least, most = self.job.target
+        least, most, allowance = self.job.target
         return {
             "name": self.job.name,
             "mode": self.job.mode,
             "clock": self._clock,
             "least_speed_up": least,
             "most_microseconds": most,
+            "allowance": allowance,
             "figures": {name: contender.figures for name, contender in self.contenders.items()},
             "failures": self.failures,
         }

@@ -1,6 +1,7 @@
 """Turns the figures of jobs into lines of a Markdown table."""
 
 import re
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,7 +44,9 @@ def missed(row: Row) -> bool:
     ratio, most = speed_up(row), row["most_microseconds"]
     if ratio is None:
         return False
-    return ratio < row["least_speed_up"] or (most is not None and times(row)[OURS] > most)
+    ours = times(row)[OURS]
+    too_slow = ratio * ours < row["least_speed_up"] * (ours - row["allowance"])
+    return too_slow or (most is not None and ours > most)
 
 
 def _number(value: float) -> str:
@@ -99,3 +102,7 @@ def profile(row: Row) -> Iterator[str]:
 
 def worst(rows: list[Row], count: int) -> list[Row]:
     return sorted(filter(speed_up, rows), key=lambda row: speed_up(row) or 0)[:count]
+
+
+def geometric_mean(rows: list[Row]) -> float:
+    return statistics.geometric_mean(filter(None, map(speed_up, rows)))

@@ -5,9 +5,10 @@ import json
 import pytest
 import tensorflow as tf
 
-from bench import clocks, contest, frameworks, jobs, report, sweep_points
+from bench import clocks, contest, frameworks, jobs, report, sweep
 from bench.__main__ import main
 from bench.jobs import Job, Target
+from bench.sweep.scatter import Drawn
 from bench.tasks.base import Composition
 from bench.tasks.fused_layers import Attention, AttentionStep, EdgeTerms
 from bench.tasks.graphs import GineStep, Graph, Layer, Step
@@ -22,6 +23,10 @@ TASKS = [
     Scatter("max", (2, 50, 3), 70, axis=1),
     Scatter("softmax", (3, 50), 7, axis=1),
     Scatter("gather", (3, 50), 7, axis=1),
+    *(
+        Drawn(function, 50, 3, 7, order, backward=True, ready=order == "sorted")
+        for function, order in [("softmax", "skewed"), ("graph_attention", "sorted")]
+    ),
     Pillars((2, 30, 4), 20),
     Layer(GRAPH, weights="edge", features=4, ready=True),
     Layer(GRAPH, weights="feature", features=4),
@@ -75,6 +80,7 @@ def test_what_fails_is_reported_and_the_rest_goes_on():
     [
         (Target(2), "2"),
         (Target(2.5), "2.5 missed"),
+        (Target(2.5, allowance=2), "2.5"),
         (jobs.within(1.25), "1/1.25"),
         (Target(1, 9), "1, 9 µs missed"),
     ],
@@ -85,6 +91,7 @@ def test_a_speed_up_is_against_the_fastest_peer(target, text):
         "clock": "device",
         "least_speed_up": target.speed_up,
         "most_microseconds": target.microseconds,
+        "allowance": target.allowance,
         "figures": {
             report.OURS: {"device": 10, "wall": 400},
             "slow": {"device": 90, "wall": 100},
@@ -97,7 +104,7 @@ def test_a_speed_up_is_against_the_fastest_peer(target, text):
 
 
 def test_names_are_distinct():
-    for table in (jobs.on_gpu(), jobs.on_cpu(), sweep_points.jobs(gpu=False)):
+    for table in (jobs.on_gpu(), jobs.on_cpu(), sweep.jobs("scatter", "plain", 0, 64, gpu=False)):
         names = [job.name for job in table]
         assert len(set(names)) == len(names)
 
@@ -123,10 +130,10 @@ def test_memory_counts_when_a_pool_has_it_ready(device):
 
 def test_command_saves_figures_and_draws_them_later(tmp_path, capsys):
     saved, chart = str(tmp_path / "jobs.json"), tmp_path / "jobs.png"
-    main(["--device=cpu", "--sweep", "--only=^sum 100×(1|4) ", "--json", saved])
-    assert "The worst points" in capsys.readouterr().out
+    main(["--device=cpu", "--sweep", "--seed=3", "--jobs=2", "--json", saved])
+    assert "Geometric mean" in capsys.readouterr().out
     assert len(json.loads((tmp_path / "jobs.json").read_text())["rows"]) == 2
-    main(["--load", saved, "--only=×4", "--chart", str(chart)])
+    main(["--load", saved, "--only=^mean", "--chart", str(chart)])
     printed = capsys.readouterr().out
-    assert "sum 100×4 into 10" in printed and "100×1 " not in printed
+    assert "| mean " in printed and "| sum " not in printed
     assert chart.read_bytes().startswith(b"\x89PNG")

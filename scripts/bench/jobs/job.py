@@ -4,19 +4,24 @@ from ..tasks.base import Task
 
 
 class Target(NamedTuple):
-    """The least speed-up over the fastest peer, and the most time."""
+    """The least speed-up over the fastest peer, and the most time.
+
+    The speed-up is judged after `allowance` microseconds are taken off ours.
+    """
 
     speed_up: float = 0
     microseconds: float | None = None
+    allowance: float = 0
 
 
 class Job(NamedTuple):
     name: str
     task: Task
     target: Target = Target()
-    mode: str = "graph"  # how ours runs; or xla, eager
+    mode: str = "graph"  # how ours runs; or xla, eager, or either: the faster of graph and xla
     clock: str = "wall"  # the time that counts; or device
     xla_peers: bool = True
+    plain_peers: bool = True  # TensorFlow's ops without XLA
 
 
 def within(times_the_peer: float) -> Target:

@@ -13,6 +13,7 @@ from harness import Arrays
 from ..cases import noise
 from .base import Call, Library, Task, Tensors
 from .graphs import Graph, Step, ends_of, kernels_named, with_segments
+from .scatter import segment_softmax
 
 HEADS, HEAD_FEATURES = 4, 32
 FEATURES = HEADS * HEAD_FEATURES
@@ -74,9 +75,7 @@ def _attend(t: Tensors, nodes: int, score: str) -> tf.Tensor:
         scores = tf.nn.leaky_relu(query + key, 0.2)
         scores = tf.reduce_sum(scores * t["attention"], -1) if score == "gatv2" else scores
 
-    largest = tf.math.unsorted_segment_max(tf.stop_gradient(scores), t["target"], nodes)
-    shares = tf.exp(scores - tf.gather(largest, t["target"]))
-    shares /= tf.gather(tf.math.unsorted_segment_sum(shares, t["target"], nodes), t["target"])
+    shares = segment_softmax(scores, t["target"], nodes)
     value = key if score == "gatv2" else tf.gather(t["value"], t["source"])
     return tf.math.unsorted_segment_sum(shares[..., None] * value, t["target"], nodes)
 

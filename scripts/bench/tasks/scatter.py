@@ -21,6 +21,12 @@ SEGMENT_OPS = {
 }
 
 
+def segment_softmax(src: tf.Tensor, index: tf.Tensor, segments: int) -> tf.Tensor:
+    largest = SEGMENT_OPS["max"](tf.stop_gradient(src), index, segments)
+    powers = tf.exp(src - tf.gather(largest, index))
+    return powers / tf.gather(SEGMENT_OPS["sum"](powers, index, segments), index)
+
+
 @dataclass(frozen=True)
 class Scatter(Task):
     operation: str  # sum, mean, max, softmax or gather
@@ -72,8 +78,7 @@ class Scatter(Task):
     def _along_rows(self, src: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
         if self.operation != "softmax":
             return SEGMENT_OPS[self.operation](src, index, self.segments)
-        powers = tf.exp(src - tf.gather(SEGMENT_OPS["max"](src, index, self.segments), index))
-        return powers / tf.gather(SEGMENT_OPS["sum"](powers, index, self.segments), index)
+        return segment_softmax(src, index, self.segments)
 
     def compositions(self) -> Iterator[Composition]:
         yield from super().compositions()
