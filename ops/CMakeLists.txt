@@ -26,7 +26,7 @@ function(compile_together group)
 endfunction()
 
 compile_together(core registry.cc core/*.cc core/cpu/*.cc)
-compile_together(bilateral bilateral/*.cc)
+compile_together(bilateral bilateral/*.cc bilateral/*/*plan.cc)
 compile_together(hadamard hadamard/*.cc)
 compile_together(scatter scatter/*.cc scatter/cpu/scalar/*.cc)
 compile_together(scatter_for_gpu scatter/cuda/*.cc)
@@ -37,6 +37,7 @@ target_link_options(kernels PRIVATE LINKER:--exclude-libs,ALL)
 # One compilation for each CPU target; see target.h and simd.h in core/cpu.
 file(GLOB vectorised CONFIGURE_DEPENDS bilateral/cpu/*.cc hadamard/cpu/*.cc scatter/cpu/*.cc
   graph/cpu/*.cc)
+list(FILTER vectorised EXCLUDE REGEX "plan\\.cc$")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(targets neon)
   set(highway_targets HWY_NEON_WITHOUT_AES)

@@ -26,9 +26,10 @@ inline Shape check_rgb_image(const Call& call) {
 inline void check_grid_size(const Shape& grid, const char* name) {
   require(grid[1] != 0 && grid[2] != 0 && grid[3] != 0, name, " has shape ", grid,
           "; GH, GW and D must each be at least 1");
-  require(
-      grid.elements(1, 4) <= kMaxGridElements && grid.elements(1, grid.rank()) <= kMaxGridElements,
-      name, " has shape ", grid, "; one grid may have at most ", kMaxGridElements, " elements");
+  double elements = 1;  // at least
+  for (int axis = 1; axis < grid.rank(); ++axis) elements *= max_of(grid[axis], 1);
+  require(elements <= kMaxGridElements, name, " has shape ", grid, "; one grid may have at most ",
+          kMaxGridElements, " elements");
 }
 
 // The start of a description, for an op whose struct `kBuild(call, kArguments...)` gives.

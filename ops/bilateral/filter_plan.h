@@ -1,7 +1,7 @@
 // How the filter chooses between its window and a grid, and cuts the grid to fit its scratch.
 #pragma once
 
-#include "bilateral/filter.h"
+#include "bilateral/bilateral_filter.h"
 
 namespace fastops::bilateral {
 

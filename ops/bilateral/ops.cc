@@ -1,11 +1,11 @@
 #include "bilateral/ops.h"
 
+#include "bilateral/apply_lut.h"
+#include "bilateral/bilateral_filter.h"
 #include "bilateral/cpu/plan.h"
 #include "bilateral/cuda/plan.h"
 #include "bilateral/describe.h"
-#include "bilateral/filter.h"
-#include "bilateral/lut.h"
-#include "bilateral/variation.h"
+#include "bilateral/total_variation.h"
 
 namespace fastops::bilateral {
 namespace {
@@ -110,7 +110,7 @@ Shapes infer_splat(const Call& call) {
   return {{"grid", grid}};
 }
 
-Shapes infer_apply_grid(const Call& call) {
+Shapes infer_apply_bilateral_grid(const Call& call) {
   const Shape& grid = call.shape("grid");
   Shape output = check_rgb_image(call);
   if (call.has("coords")) join_pixels(call, "coords", 2, output);
@@ -122,15 +122,15 @@ Shapes infer_apply_grid(const Call& call) {
   return {{"output", output}};
 }
 
-Shapes infer_apply_grid_grad(const Call& call) {
-  const Shape output = infer_apply_grid(call).at("output");
+Shapes infer_apply_bilateral_grid_grad(const Call& call) {
+  const Shape output = infer_apply_bilateral_grid(call).at("output");
   check_backprop(call, output);
   Shapes shapes{{"grid_grad", call.shape("grid")}, {"image_grad", output}};
   if (call.has("coords")) shapes["coords_grad"] = call.shape("coords");
   return shapes;
 }
 
-Shapes infer_hdrnet(const Call& call) {
+Shapes infer_apply_hdrnet(const Call& call) {
   const auto check = [&](const char* name, const Shape& wanted) {
     require(call.shape(name).matches(wanted), name, " has shape ", call.shape(name),
             "; it must be ", wanted);
@@ -145,7 +145,7 @@ Shapes infer_hdrnet(const Call& call) {
     require(knots[1] != 0 && max_of(knots[1], knots.elements()) <= kMaxGuideKnots,
             "knots has shape ", knots, "; each unit needs one, and all may have ", kMaxGuideKnots);
   }
-  return infer_apply_grid(call);
+  return infer_apply_bilateral_grid(call);
 }
 
 // Lets the op read a bank of grids, and pixels anywhere.
@@ -160,15 +160,14 @@ void add_coords_and_bank(OpDescription& op, const char* coords_type) {
 constexpr char kAlignCorners[] = "align_corners: bool = false";
 constexpr char kDerivative[] = "derivative: int = 0";
 
-// With `hdrnet` it has HDRnet's name and fixed inputs, so that graphs saved with its ops load.
+// On a lattice, without a bank.
 template <bool kApply>
-OpDescription describe_slice(bool gradient, bool hdrnet) {
+OpDescription describe_slice(bool gradient) {
   OpDescription op = gradient ? with_entries<slice_grad_of, kApply>(infer_slice_grad<kApply>)
                               : with_entries<slice_of, kApply>(infer_slice<kApply>);
-  op.name = concat(hdrnet ? "" : "Fastops", "BilateralSlice", kApply ? "Apply" : "",
-                   gradient ? "Grad" : "");
+  op.name = concat("BilateralSlice", kApply ? "Apply" : "", gradient ? "Grad" : "");
   op.inputs = {{"grid", "T"}, {"guide", "T"}};
-  op.attributes = {kAlignCorners, kDerivative, concat(kFloatTypes, hdrnet ? " = DT_FLOAT" : "")};
+  op.attributes = {kAlignCorners, kDerivative, kFloatTypes};
   if (kApply) {
     op.inputs.push_back({"input", "T"});
     op.attributes.push_back("has_offset: bool = true");
@@ -179,9 +178,6 @@ OpDescription describe_slice(bool gradient, bool hdrnet) {
   } else {
     op.outputs = {{"output", "T"}};
   }
-  if (hdrnet) return op;
-  add_coords_and_bank(op, "T");
-  if (gradient) op.outputs.push_back({"coords_grad", "T", Argument::optional, "coords"});
   return op;
 }
 
@@ -199,8 +195,8 @@ OpDescription describe_splat() {
   return op;
 }
 
-OpDescription describe_apply_grid() {
-  OpDescription op = with_entries<apply_grid_of>(infer_apply_grid);
+OpDescription describe_apply_bilateral_grid() {
+  OpDescription op = with_entries<apply_bilateral_grid_of>(infer_apply_bilateral_grid);
   op.name = "FastopsApplyGrid";
   op.inputs = {{"image", "T"}, {"grid", "Tunit"}};
   op.outputs = {{"output", "T"}};
@@ -209,8 +205,8 @@ OpDescription describe_apply_grid() {
   return op;
 }
 
-OpDescription describe_apply_grid_grad() {
-  OpDescription op = with_entries<apply_grid_grad_of>(infer_apply_grid_grad);
+OpDescription describe_apply_bilateral_grid_grad() {
+  OpDescription op = with_entries<apply_bilateral_grid_grad_of>(infer_apply_bilateral_grid_grad);
   op.name = "FastopsApplyGridGrad";
   op.inputs = {{"image", "T"}, {"grid", "T"}, {"backprop", "T"}};
   op.outputs = {
@@ -221,8 +217,8 @@ OpDescription describe_apply_grid_grad() {
 }
 
 // With `knots` the guide is one of curves, and without them pointwise.
-OpDescription describe_hdrnet() {
-  OpDescription op = with_entries<hdrnet_of>(infer_hdrnet);
+OpDescription describe_apply_hdrnet() {
+  OpDescription op = with_entries<apply_hdrnet_of>(infer_apply_hdrnet);
   op.name = "FastopsApplyHdrnet";
   op.inputs = {{"image", "T"}};
   for (const char* name : {"grid", "kernel", "bias", "output_kernel", "output_bias"}) {
@@ -248,13 +244,20 @@ int64_t scratch_bytes(const Splat& p, Device device) {
 }
 
 std::vector<OpDescription> ops() {
-  std::vector<OpDescription> list{describe_splat(),           describe_apply_grid(),
-                                  describe_apply_grid_grad(), describe_hdrnet(),
-                                  describe_filter(),          describe_lut(),
-                                  describe_variation(false),  describe_variation(true)};
-  for (bool hdrnet : {false, true}) {
-    for (const auto describe : {describe_slice<false>, describe_slice<true>}) {
-      for (bool gradient : {false, true}) list.push_back(describe(gradient, hdrnet));
+  std::vector<OpDescription> list{describe_splat(),
+                                  describe_apply_bilateral_grid(),
+                                  describe_apply_bilateral_grid_grad(),
+                                  describe_apply_hdrnet(),
+                                  describe_bilateral_filter(),
+                                  describe_apply_lut()};
+  for (bool gradient : {false, true}) {
+    list.push_back(describe_total_variation(gradient));
+    for (OpDescription op : {describe_slice<false>(gradient), describe_slice<true>(gradient)}) {
+      list.push_back(as_hdrnet_defines(op));
+      op.name = "Fastops" + op.name;
+      add_coords_and_bank(op, "T");
+      if (gradient) op.outputs.push_back({"coords_grad", "T", Argument::optional, "coords"});
+      list.push_back(op);
     }
   }
   return list;

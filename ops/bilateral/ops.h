@@ -7,16 +7,18 @@
 namespace fastops::bilateral {
 
 std::vector<OpDescription> ops();
+// For stored graphs.
+OpDescription as_hdrnet_defines(OpDescription slice);
 
 int64_t scratch_bytes(const Slice& p, Device device);
 int64_t scratch_bytes(const Splat& p, Device device);
 
 FASTOPS_RUN_ON_CPU(Slice)
-FASTOPS_RUN_ON_CPU(ApplyGrid)
+FASTOPS_RUN_ON_CPU(ApplyBilateralGrid)
 FASTOPS_RUN_ON_CPU(SliceGrad)
 FASTOPS_RUN_ON_CPU(Splat)
 void run_on_cuda(const Slice& p, void* scratch, Stream stream);
-void run_on_cuda(const ApplyGrid& p, void* scratch, Stream stream);
+void run_on_cuda(const ApplyBilateralGrid& p, void* scratch, Stream stream);
 void run_on_cuda(const SliceGrad& p, void* scratch, Stream stream);
 void run_on_cuda(const Splat& p, void* scratch, Stream stream);
 

@@ -64,7 +64,7 @@ SliceGrad backward(const Call& call, Form form) {
           call.write(form == Form::image ? "image_grad" : "input_grad"), call.write("coords_grad")};
 }
 
-ApplyGrid guided_by(const Call& call, const Guide& guide) {
+ApplyBilateralGrid guided_by(const Call& call, const Guide& guide) {
   check_unit_dtype(call, "grid");
   return {forward(call, Form::image), call.input("image").dtype, guide};
 }
@@ -84,9 +84,9 @@ Splat splat_of(const Call& call) {
   return {sampling_of(call, grid, Form::slice), call.read("values"), grid.data};
 }
 
-ApplyGrid apply_grid_of(const Call& call) { return guided_by(call, {}); }
+ApplyBilateralGrid apply_bilateral_grid_of(const Call& call) { return guided_by(call, {}); }
 
-ApplyGrid hdrnet_of(const Call& call) {
+ApplyBilateralGrid apply_hdrnet_of(const Call& call) {
   const bool curves = call.has("knots");
   return guided_by(call, {.kind = curves ? GuideKind::curves : GuideKind::pointwise,
                           .units = static_cast<int>(call.shape("bias")[0]),
@@ -98,6 +98,6 @@ ApplyGrid hdrnet_of(const Call& call) {
                           .output_bias = call.read("output_bias")});
 }
 
-SliceGrad apply_grid_grad_of(const Call& call) { return backward(call, Form::image); }
+SliceGrad apply_bilateral_grid_grad_of(const Call& call) { return backward(call, Form::image); }
 
 }  // namespace fastops::bilateral

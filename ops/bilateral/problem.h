@@ -81,7 +81,7 @@ struct Slice : Sampling {
 };
 
 // Slice-apply of an RGB image of any type. `dtype` is that of the grid, in which it is computed.
-struct ApplyGrid : Slice {
+struct ApplyBilateralGrid : Slice {
   const DType image_dtype;
   const Guide colour_guide;
 };
@@ -93,7 +93,7 @@ struct Splat : Sampling {
 };
 
 // Every gradient of a slice: a splat for the grid's, and the others pixel by pixel. Without
-// a guide it is that of ApplyGrid by luma, and the guide's gradient goes into the input's.
+// a guide it is that of ApplyBilateralGrid by luma, and the guide's gradient goes into the input's.
 struct SliceGrad : Splat {
   const void* const grid;
   void *const guide_grad, *const input_grad, *const coords_grad;
@@ -103,8 +103,8 @@ struct SliceGrad : Splat {
 Slice slice_of(const Call& call, bool apply);
 SliceGrad slice_grad_of(const Call& call, bool apply);
 Splat splat_of(const Call& call);
-ApplyGrid apply_grid_of(const Call& call);
-ApplyGrid hdrnet_of(const Call& call);
-SliceGrad apply_grid_grad_of(const Call& call);
+ApplyBilateralGrid apply_bilateral_grid_of(const Call& call);
+ApplyBilateralGrid apply_hdrnet_of(const Call& call);
+SliceGrad apply_bilateral_grid_grad_of(const Call& call);
 
 }  // namespace fastops::bilateral

@@ -251,10 +251,10 @@ FASTOPS_INLINE void write_pixel_grads(const SliceGrad& p, const Sampler& sampler
   }
 }
 
-// One pixel of an ApplyGrid, from all eight corners.
+// One pixel of an ApplyBilateralGrid, from all eight corners.
 template <class A>
-FASTOPS_INLINE void apply_corners(const ApplyGrid& p, int64_t pixel, A guide, const A* colour,
-                                  A* result) {
+FASTOPS_INLINE void apply_corners(const ApplyBilateralGrid& p, int64_t pixel, A guide,
+                                  const A* colour, A* result) {
   const CornerSampler<A> sampler({p, pixel, guide}, p.grid);
   FASTOPS_UNROLL
   for (int row = 0; row < 3; ++row) {

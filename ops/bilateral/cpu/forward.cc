@@ -69,7 +69,7 @@ void write_span(const Slice& p, const CpuPlan& plan, Run<Computed<T>>& run, cons
 }
 
 template <class A>
-void write_span(const ApplyGrid& p, const CpuPlan& plan, Run<A>& run, const Span& span) {
+void write_span(const ApplyBilateralGrid& p, const CpuPlan& plan, Run<A>& run, const Span& span) {
   HWY_ALIGN A colours[3 * kRun], guide[kRun], results[3 * kRun];
   const int64_t first = 3 * span.first_pixel;
   const Array output(p.output, p.image_dtype);
@@ -111,7 +111,7 @@ void run(const Slice& p, void* scratch, const Threads& threads) {
   forward<Half, BFloat, float, double>(p, scratch, threads);
 }
 
-void run(const ApplyGrid& p, void* scratch, const Threads& threads) {
+void run(const ApplyBilateralGrid& p, void* scratch, const Threads& threads) {
   forward<float, double>(p, scratch, threads);
 }
 

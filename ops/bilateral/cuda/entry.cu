@@ -9,7 +9,7 @@ void run_on_cuda(const Slice& p, void*, Stream stream) {
   if (p.pixels > 0 && p.outputs > 0) write_outputs(p, stream);
 }
 
-void run_on_cuda(const ApplyGrid& p, void*, Stream stream) {
+void run_on_cuda(const ApplyBilateralGrid& p, void*, Stream stream) {
   if (p.validate) check(p.grid_index, p.bank_rule(), stream);
   if (p.pixels > 0) write_outputs(p, stream);
 }

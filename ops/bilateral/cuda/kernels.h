@@ -6,7 +6,7 @@
 namespace fastops::bilateral {
 
 void write_outputs(const Slice& p, Stream stream);
-void write_outputs(const ApplyGrid& p, Stream stream);
+void write_outputs(const ApplyBilateralGrid& p, Stream stream);
 // Every gradient but the grid's.
 void write_pixel_gradients(const SliceGrad& p, Stream stream);
 

@@ -2,6 +2,7 @@
 // neighbouring nodes.
 #pragma once
 
+#include "core/cpu/entry.h"
 #include "core/divisor.h"
 #include "core/op.h"
 
@@ -18,7 +19,7 @@ struct Neighbours {
   int before[3], after[3];
 };
 
-struct Variation {
+struct TotalVariation {
   const DType dtype;
   const int64_t elements;
   const Divisor<int64_t> by_grid;
@@ -41,15 +42,15 @@ struct Variation {
 };
 
 // Its output has the shape of the grids.
-struct VariationGrad : Variation {
+struct TotalVariationGrad : TotalVariation {
   const void* const backprop;
 };
 
-OpDescription describe_variation(bool gradient);
-int64_t scratch_bytes(const Variation& p, Device device);
-void run_on_cpu(const Variation& p, void* scratch, const Threads& threads);
-void run_on_cpu(const VariationGrad& p, void* scratch, const Threads& threads);
-void run_on_cuda(const Variation& p, void* scratch, Stream stream);
-void run_on_cuda(const VariationGrad& p, void* scratch, Stream stream);
+OpDescription describe_total_variation(bool gradient);
+int64_t scratch_bytes(const TotalVariation& p, Device device);
+FASTOPS_RUN_ON_CPU(TotalVariation)
+FASTOPS_RUN_ON_CPU(TotalVariationGrad)
+void run_on_cuda(const TotalVariation& p, void* scratch, Stream stream);
+void run_on_cuda(const TotalVariationGrad& p, void* scratch, Stream stream);
 
 }  // namespace fastops::bilateral

@@ -1,4 +1,4 @@
-#include "bilateral/lut.h"
+#include "bilateral/apply_lut.h"
 
 #include "bilateral/describe.h"
 #include "core/scratch_limit.h"
@@ -12,7 +12,7 @@ Shape with_batch_axis(Shape table) {
   return table;
 }
 
-Shapes infer_lut(const Call& call) {
+Shapes infer_apply_lut(const Call& call) {
   const Shape table = with_batch_axis(call.shape("table"));
   Shape output = check_rgb_image(call);
   require(table.matches({kUnknown, kUnknown, kUnknown, kUnknown, 3}) && table[1] != 0 &&
@@ -26,7 +26,7 @@ Shapes infer_lut(const Call& call) {
   return {{"output", output}};
 }
 
-ApplyLut lut_of(const Call& call) {
+ApplyLut apply_lut_of(const Call& call) {
   check_unit_dtype(call, "table");
   const Tensor& image = call.input("image");
   const Shape table = with_batch_axis(call.shape("table"));
@@ -56,8 +56,8 @@ int64_t scratch_bytes(const ApplyLut& p, Device) {
   return arena.bytes();
 }
 
-OpDescription describe_lut() {
-  OpDescription op = with_entries<lut_of>(infer_lut);
+OpDescription describe_apply_lut() {
+  OpDescription op = with_entries<apply_lut_of>(infer_apply_lut);
   op.name = "FastopsApplyLut";
   op.inputs = {{"image", "T"}, {"table", "Tunit"}};
   op.outputs = {{"output", "T"}};

@@ -1,5 +1,5 @@
 // A warp takes neighbouring pixels, whose nodes mostly share lines of the cache.
-#include "bilateral/lut.h"
+#include "bilateral/apply_lut.h"
 #include "core/cuda/launch.cuh"
 
 namespace fastops::bilateral {
@@ -14,7 +14,7 @@ __global__ void pad_table(const __grid_constant__ ApplyLut p, Quad<A>* padded) {
 
 template <class A, LutAccess kAccess>
 __global__ void __launch_bounds__(kBlock)
-    lut_kernel(const __grid_constant__ ApplyLut p, const Quad<A>* __restrict__ padded) {
+    apply_lut_kernel(const __grid_constant__ ApplyLut p, const Quad<A>* __restrict__ padded) {
   const int64_t first = int64_t{blockIdx.x} * kBlock * kPixelsPerThread + threadIdx.x;
   A colours[kPixelsPerThread][3];
   visit_image_in<A>(p.dtype, [&]<class T>(T) {
@@ -55,10 +55,10 @@ void apply_lut(const ApplyLut& p, Arena arena, Stream stream) {
   Quad<A>* padded = p.padded_in<A>(arena);
   const Grid grid = grid_for(ceil_div(p.pixels, kPixelsPerThread));
   if (p.access == LutAccess::direct) {
-    return launch(lut_kernel<A, LutAccess::direct>, grid, stream, p, padded);
+    return launch(apply_lut_kernel<A, LutAccess::direct>, grid, stream, p, padded);
   }
   launch(pad_table<A>, grid_for(p.nodes), stream, p, padded);
-  launch(lut_kernel<A, LutAccess::padded>, grid, stream, p, padded);
+  launch(apply_lut_kernel<A, LutAccess::padded>, grid, stream, p, padded);
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ struct ApplyLut {
   }
 };
 
-OpDescription describe_lut();
+OpDescription describe_apply_lut();
 int64_t scratch_bytes(const ApplyLut& p, Device device);
 FASTOPS_RUN_ON_CPU(ApplyLut)
 void run_on_cuda(const ApplyLut& p, void* scratch, Stream stream);

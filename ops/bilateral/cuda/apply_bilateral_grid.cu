@@ -8,7 +8,7 @@ namespace {
 
 template <class T>
 __global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(T) == 8 ? 2 : 4)
-    apply_table_kernel(const __grid_constant__ ApplyGrid p,
+    apply_table_kernel(const __grid_constant__ ApplyBilateralGrid p,
                        const __grid_constant__ RunShape shape) {
   using A = Unit<T>;
   __shared__ PackedGuide<A> weights;
@@ -41,7 +41,7 @@ __global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(T) == 8 ? 2 : 4)
 
 template <class A>
 __global__ void __launch_bounds__(kBlock)
-    apply_corners_kernel(const __grid_constant__ ApplyGrid p) {
+    apply_corners_kernel(const __grid_constant__ ApplyBilateralGrid p) {
   __shared__ PackedGuide<A> weights;
   weights.pack(p.colour_guide, threadIdx.x, blockDim.x);
   __syncthreads();
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kBlock)
 
 }  // namespace
 
-void write_outputs(const ApplyGrid& p, Stream stream) {
+void write_outputs(const ApplyBilateralGrid& p, Stream stream) {
   const CudaPixelPlan plan = plan_pixels_on_gpu(p, false);
   visit_image(p.image_dtype, [&]<class T>(T) {
     if (plan.access == CudaAccess::corners) {

@@ -23,7 +23,7 @@ double sigma_of(const Call& call, const char* name) {
   return sigma;
 }
 
-Shapes infer_filter(const Call& call) {
+Shapes infer_bilateral_filter(const Call& call) {
   const Shape& image = call.shape("image");
   require(image.may_have_rank(4), "image has shape ", image, "; it must be [B, H, W, C]");
   const Shape pixels = pixels_of(call, "image");
@@ -153,8 +153,8 @@ int64_t scratch_bytes(const Filter& p, Device) {
   return arena.bytes();
 }
 
-OpDescription describe_filter() {
-  OpDescription op = with_entries<filter_of>(infer_filter);
+OpDescription describe_bilateral_filter() {
+  OpDescription op = with_entries<filter_of>(infer_bilateral_filter);
   op.name = "FastopsFilter";
   op.inputs = {{"image", "T"}, {"guide", "Tunit", Argument::optional}};
   op.outputs = {{"output", "T"}};

@@ -87,7 +87,7 @@ struct FilterWindow {
   }
 };
 
-OpDescription describe_filter();
+OpDescription describe_bilateral_filter();
 int64_t scratch_bytes(const Filter& p, Device device);
 FASTOPS_RUN_ON_CPU(Filter)
 void run_on_cuda(const Filter& p, void* scratch, Stream stream);

@@ -1,6 +1,6 @@
 // A block walks along its part, so that most neighbours are already in its cache. A thread takes N
 // channels of a node.
-#include "bilateral/variation.h"
+#include "bilateral/total_variation.h"
 #include "core/cuda/launch.cuh"
 #include "core/pack.h"
 
@@ -8,7 +8,7 @@ namespace fastops::bilateral {
 namespace {
 
 template <int N, class Body>
-__device__ __forceinline__ void for_packs(const Variation& p, Body body) {
+__device__ __forceinline__ void for_packs(const TotalVariation& p, Body body) {
   const int64_t packs = p.elements / N, part = round_up(ceil_div(packs, p.parts), kWarp);
   const int64_t end = min_of(packs, (blockIdx.x + 1) * part);
 #pragma unroll 2
@@ -27,7 +27,7 @@ __device__ double block_sum(double value) {
 
 template <class T, int N>
 __global__ void __launch_bounds__(kBlock)
-    sum_steps(const __grid_constant__ Variation p, double* sums) {
+    sum_steps(const __grid_constant__ TotalVariation p, double* sums) {
   using A = Computed<T>;
   double total = 0;
   for_packs<N>(p, [&](int64_t element) {
@@ -59,7 +59,8 @@ __global__ void add_parts(const double* sums, int parts, T* output) {
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(kBlock) write_slopes(const __grid_constant__ VariationGrad p) {
+__global__ void __launch_bounds__(kBlock)
+    write_slopes(const __grid_constant__ TotalVariationGrad p) {
   using A = Computed<T>;
   const A twice = 2 * widen(*static_cast<const T*>(p.backprop));
   const T* __restrict__ grids = static_cast<const T*>(p.grids);
@@ -82,11 +83,11 @@ __global__ void __launch_bounds__(kBlock) write_slopes(const __grid_constant__ V
   });
 }
 
-bool has_whole_quads(const Variation& p) { return p.axes[2].stride % 4 == 0; }
+bool has_whole_quads(const TotalVariation& p) { return p.axes[2].stride % 4 == 0; }
 
 }  // namespace
 
-void run_on_cuda(const Variation& p, void* scratch, Stream stream) {
+void run_on_cuda(const TotalVariation& p, void* scratch, Stream stream) {
   double* sums = static_cast<double*>(scratch);
   visit_float(p.dtype, [&]<class T>(T) {
     launch(has_whole_quads(p) ? sum_steps<T, 4> : sum_steps<T, 1>, {p.parts}, stream, p, sums);
@@ -94,7 +95,7 @@ void run_on_cuda(const Variation& p, void* scratch, Stream stream) {
   });
 }
 
-void run_on_cuda(const VariationGrad& p, void*, Stream stream) {
+void run_on_cuda(const TotalVariationGrad& p, void*, Stream stream) {
   visit_float(p.dtype, [&]<class T>(T) {
     launch(has_whole_quads(p) ? write_slopes<T, 4> : write_slopes<T, 1>, {p.parts}, stream, p);
   });

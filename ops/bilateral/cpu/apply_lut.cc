@@ -1,4 +1,4 @@
-#include "bilateral/lut.h"
+#include "bilateral/apply_lut.h"
 
 #include "bilateral/cpu/images.h"
 
