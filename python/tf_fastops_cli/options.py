@@ -2,18 +2,21 @@
 
 import argparse
 import math
+from collections.abc import Callable
 
 
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
-    return int(text)
+def _whole_number(least: int, most: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return whole_number
 
 
-def seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**32:
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 0 to 2**32 - 1")
-    return int(text)
+count = _whole_number(1, 2**31 - 1)
+batch_size = _whole_number(1, 1024)
+seed = _whole_number(0, 2**32 - 1)
 
 
 def rate(text: str) -> float:

@@ -1,5 +1,4 @@
 import contextlib
-import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -26,7 +25,6 @@ pytestmark = pytest.mark.usefixtures("full_precision")
 ROOT = Path(__file__).parents[2]
 RELEASED = ROOT / "tests/fixtures/hdrnet/curves.keras"
 RESULTS = np.load(RELEASED.with_name("results.npz"))
-old_script = runpy.run_path(str(ROOT / "scripts/examples/hdrnet.py"))["main"]
 
 
 def run(*arguments):
@@ -88,8 +86,8 @@ def test_training_learns_the_edit_and_resumes(tmp_path, capsys, fails):
 
 
 @pytest.mark.slow
-def test_the_old_script_resumes_a_model_of_release_0_1_0(here, capsys):
-    old_script(["train", str(write_pairs(here, 2)), "--steps=22", "--guide=curves", "--seed=1"])
+def test_train_resumes_a_model_of_release_0_1_0(here, capsys):
+    run("train", write_pairs(here, 2), "--steps=22", "--guide=curves", "--seed=1")
     assert "from step 20 to 22" in capsys.readouterr().out
     assert keras.saving.load_model("hdrnet.keras").optimizer.iterations.numpy() == 22
 
@@ -155,7 +153,7 @@ def test_enhance_overwrites_no_input(here, fails):
     Path("link").symlink_to(here)
     with fails("is one of the inputs"):
         run("enhance", "a.png", "--output=link", "--overwrite")
-    old_script(["enhance", "a.png"])
+    run("enhance", "a.png")
     with fails("pass --overwrite"):
         run("enhance", "a.png")
     with fails("would both be written"):
@@ -183,14 +181,13 @@ def test_progress(terminal, capsys, monkeypatch):
         ("served", "float32"),
         ("hdrnet.tflite", "float32"),
         ("hdrnet.tflite", "uint8"),
-        ("hdrnet.tflite", "old script"),
         ("hdrnet.onnx", "uint8"),
     ],
 )
 def test_export_takes_any_size(name, kind, here):
     if name.endswith("onnx"):
         pytest.importorskip("tf2onnx")
-    old_script(["export", name]) if kind == "old script" else run("export", name, "--dtype", kind)
+    run("export", name, "--dtype", kind)
     if name == "served":
         saved = tf.saved_model.load(name)
         serve = saved.signatures["serving_default"]
@@ -202,8 +199,6 @@ def test_export_takes_any_size(name, kind, here):
     model = stored.as_hdrnet(stored.load(RELEASED))
     for image in (np.tile(photo(), (2, 30, 9, 1)), photo()[None, :7, :9]):
         x = {"image": image if kind == "uint8" else photos.to_unit(image)}
-        if kind == "old script":
-            x["thumbnail"] = model.thumbnail(image).numpy()
         result, step = np.float32(serve(**x)["output_0"]), 1 if kind == "uint8" else 2e-5
         np.testing.assert_allclose(result, model(x["image"]), atol=step)
 

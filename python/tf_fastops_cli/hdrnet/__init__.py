@@ -9,7 +9,7 @@ from ..importing import command_module
 _DEFAULT = " (default: %(default)s)"
 
 
-def add_commands(parser: argparse.ArgumentParser, thumbnail_input: bool = False) -> None:
+def add_commands(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(dest="action", required=True)
 
     def command(name: str, module: str, help: str) -> argparse.ArgumentParser:
@@ -27,7 +27,7 @@ def add_commands(parser: argparse.ArgumentParser, thumbnail_input: bool = False)
     )
     add("--guide", choices=["curves", "pointwise"], help="(default: curves)")
     add("--steps", type=options.count, default=1500, help="in all" + _DEFAULT)
-    add("--batch-size", type=options.count, default=4, help=_DEFAULT)
+    add("--batch-size", type=options.batch_size, default=4, help=_DEFAULT)
     add("--learning-rate", type=options.rate, default=1e-3, help="at its peak" + _DEFAULT)
     add("--seed", type=options.seed, default=0, help=_DEFAULT)
 
@@ -39,9 +39,3 @@ def add_commands(parser: argparse.ArgumentParser, thumbnail_input: bool = False)
     add = command("export", "exporting", "write a model that runs without tf-fastops").add_argument
     add("path", type=Path, help="a .tflite or .onnx file, or the folder for a SavedModel")
     add("--dtype", choices=["float32", "uint8"], default="float32", help="of the image" + _DEFAULT)
-    add(
-        "--thumbnail-input",
-        action=argparse.BooleanOptionalAction,
-        default=thumbnail_input,
-        help="take the 256×256 copy as an input too",
-    )

@@ -16,8 +16,6 @@ def run(options: argparse.Namespace) -> None:
     if path.exists() and path.samefile(options.model):
         raise ValueError(f"{path} is the model itself; choose another path")
     inputs = tf.TensorSpec([None, None, None, 3], options.dtype, "image")
-    if options.thumbnail_input:
-        inputs = [tf.TensorSpec(model.coefficients.input_shape, options.dtype, "thumbnail"), inputs]
     format = _FORMATS.get(path.suffix.lower(), "tf_saved_model")
     fo.export(model, path, format, input_signature=[inputs])
     print(f"Wrote {path} ({format})")
