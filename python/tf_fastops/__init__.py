@@ -4,16 +4,14 @@ from ._native import build_info, library_path  # first: the loader says if Tenso
 
 # isort: split
 from . import layers, models
-from ._bilateral import (
-    apply_bilateral_grid,
-    apply_lut,
-    bilateral_filter,
-    bilateral_slice,
-    bilateral_slice_apply,
-    bilateral_splat,
-    fit_bilateral_grid,
-    total_variation,
-)
+from ._bilateral.apply_bilateral_grid import apply_bilateral_grid
+from ._bilateral.apply_lut import apply_lut
+from ._bilateral.bilateral_filter import bilateral_filter
+from ._bilateral.bilateral_slice import bilateral_slice
+from ._bilateral.bilateral_slice_apply import bilateral_slice_apply
+from ._bilateral.bilateral_splat import bilateral_splat
+from ._bilateral.fit_bilateral_grid import fit_bilateral_grid
+from ._bilateral.total_variation import total_variation
 from ._graph import batch_graphs, edge_dot, gather_scatter, graph_attention
 from ._hadamard import (
     Quantized,

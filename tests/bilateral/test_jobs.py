@@ -2,7 +2,13 @@ import pytest
 
 from bench import contest
 from bench.jobs import Job
-from bench.tasks.editing import ApplyGrid, Filter, Hdrnet, Lut, ViewOfScene
+from bench.tasks.editing import (
+    ApplyBilateralGrid,
+    ApplyHdrnet,
+    ApplyLut,
+    BilateralFilter,
+    ViewOfScene,
+)
 
 PIXELS = (1, 40, 300)
 
@@ -11,13 +17,13 @@ PIXELS = (1, 40, 300)
 @pytest.mark.parametrize(
     "task",
     [
-        ApplyGrid(PIXELS),
-        ApplyGrid(PIXELS, "float32", backward=True, around_our_slice=True),
+        ApplyBilateralGrid(PIXELS),
+        ApplyBilateralGrid(PIXELS, "float32", backward=True, around_our_slice=True),
         ViewOfScene(PIXELS, 3),
-        Hdrnet(PIXELS, "curves"),
-        Hdrnet(PIXELS, "pointwise"),
-        Lut(PIXELS, "uint8"),
-        Filter(PIXELS, 4),
+        ApplyHdrnet(PIXELS, "curves"),
+        ApplyHdrnet(PIXELS, "pointwise"),
+        ApplyLut(PIXELS, "uint8"),
+        BilateralFilter(PIXELS, 4),
     ],
     ids=lambda task: type(task).__name__,
 )

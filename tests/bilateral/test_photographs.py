@@ -16,7 +16,7 @@ from support import (
     gradients,
     rejected,
 )
-from tf_fastops._bilateral import hdrnet
+from tf_fastops._bilateral.apply_hdrnet import apply_hdrnet
 
 rng = np.random.default_rng(4)
 IMAGE, COORDS, GUIDE = rng.random((2, 2, 3, 3)), rng.random((2, 2, 3, 2)), rng.random((2, 2, 3))
@@ -29,8 +29,8 @@ EDITS = {
     "grid": lambda image: fo.apply_bilateral_grid(GRID[:1], image),
     "lut": lambda image: fo.apply_lut(TABLE, image),
     "filter": lambda image: fo.bilateral_filter(image, 0.6, 0.3),
-    "curves": lambda image: hdrnet.apply_with_curves(GRID, image, *DENSE[:2], KNOTS, *DENSE[2:]),
-    "pointwise": lambda image: hdrnet.apply_with_pointwise(GRID, image, *DENSE),
+    "curves": lambda image: apply_hdrnet(GRID, image, *DENSE, KNOTS),
+    "pointwise": lambda image: apply_hdrnet(GRID, image, *DENSE),
 }
 DIFFERENTIABLE = {
     "grid": (fo.apply_bilateral_grid, [GRID, IMAGE]),
@@ -50,8 +50,8 @@ DIFFERENTIABLE = {
     ),
     "filter by a grid": (lambda image: fo.bilateral_filter(image, 20, 0.3), [WIDE]),
     "variation": (fo.total_variation, [GRID.reshape(1, 2, 2, 3, 8)]),
-    "curves": (hdrnet.apply_with_curves, [GRID[:1], IMAGE, *DENSE[:2], KNOTS, *DENSE[2:]]),
-    "pointwise": (hdrnet.apply_with_pointwise, [GRID[:1], IMAGE, *DENSE]),
+    "curves": (apply_hdrnet, [GRID[:1], IMAGE, *DENSE, KNOTS]),
+    "pointwise": (apply_hdrnet, [GRID[:1], IMAGE, *DENSE]),
 }
 
 
@@ -118,6 +118,20 @@ def test_results_and_gradients_repeat(device):
     image = tf.constant(ASTRONAUT[:, :200, :200] / 255, tf.float32)
     for edit in (EDITS["grid"], EDITS["lut"], lambda x: fo.bilateral_filter(x, 6, 0.1)):
         assert_repeats(lambda edit=edit: [edit(image), *gradients(edit, [image], image)])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: fo.bilateral_slice(GRID, x[..., 0]),
+        lambda x: fo.bilateral_slice_apply(GRID, GUIDE, x, grid_index=[1, 1]),
+        lambda x: fo.apply_lut(TABLE, x),
+    ],
+)
+def test_vectorized_map_needs_no_loop(function):
+    stack = tf.constant(np.stack([IMAGE, IMAGE**2, 1 - IMAGE]))
+    mapped = tf.vectorized_map(function, stack, fallback_to_while_loop=False)
+    np.testing.assert_allclose(mapped, [function(image) for image in stack], atol=1e-12)
 
 
 def _stripes(period):
@@ -240,6 +254,16 @@ def test_gradient_of_a_fit(device):
         (lambda: fo.fit_bilateral_grid(IMAGE, IMAGE, (4, 4)), "grid_shape"),
         (lambda: fo.total_variation(GRID[0]), "grids has shape"),
         (lambda: fo.layers.LUT(1), "size is 1"),
+        (lambda: fo.layers.LUT(10**6), "size is too large"),
+        (lambda: fo.layers.BilateralGrid(10**30), "num_grids is too large"),
+        (lambda: fo.layers.BilateralGrid(1, (10**6,) * 3), "grid_shape is too large"),
+        (lambda: fo.layers.BilateralGrid(1, tv_weight=10**400), "tv_weight is too large"),
+        (lambda: fo.layers.BilateralGrid(1, tv_weight="1"), "tv_weight is '1'"),
+        (lambda: fo.bilateral_filter(IMAGE, 10**400, 1), "sigma_space is too large"),
+        (lambda: fo.bilateral_filter(IMAGE, 1, -(10**400)), "sigma_range is too large"),
+        (lambda: fo.bilateral_splat(IMAGE, GUIDE, (2**40,) * 3), "grid_shape"),
+        (lambda: fo.fit_bilateral_grid(IMAGE, IMAGE, (10**400, 1, 1)), "grid_shape"),
+        (lambda: fo.fit_bilateral_grid(IMAGE, IMAGE, (10**6,) * 3), "grid_shape"),
         (lambda: fo.layers.BilateralGrid(1)([IMAGE[0, 0], np.zeros(3, int)]), "need coords"),
     ],
 )

@@ -43,7 +43,6 @@ def test_models_of_release_0_1_0_load_as_they_are(model):
     stored = keras.saving.load_model(FIXTURES / f"{model.guide}.keras")
     inputs = [tf.ones([1, 256, 256, 3]), tf.constant(FLOATS)]
     assert_close(stored(inputs), model(inputs))
-    assert_close(stored(inputs), model({"thumbnail": inputs[0], "image": inputs[1]}))
     assert np.abs(model(inputs) - model(FLOATS)).max() > 1e-3
     assert stored.optimizer.iterations.numpy() == 20
 

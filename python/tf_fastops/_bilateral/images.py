@@ -51,20 +51,3 @@ def from_unit(floats: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         return tf.cast(floats, dtype)
     inside = tf.where(floats > 0, tf.minimum(floats, 1), tf.zeros([], floats.dtype))
     return tf.cast(tf.round(inside * float(dtype.max)), dtype)
-
-
-def bank_index(grids: tf.Tensor, image: tf.Tensor) -> tf.Tensor | None:
-    """A `grid_index` that gives each image its own grid or the only one; None if none is needed."""
-    if grids.shape[:1].is_fully_defined() and grids.shape[:1] == image.shape[:1]:
-        return None
-    batch, count = tf.shape(image)[0], tf.shape(grids)[0]
-    # Not a product: LiteRT's converter folds one with 0 into a constant of the wrong shape.
-    last = tf.where(tf.equal(count, 1), 0, batch)
-    return tf.cast(tf.minimum(tf.range(batch), last), tf.int64)
-
-
-def lut_as_slice(table: tf.Tensor, image: tf.Tensor) -> dict[str, TensorLike]:
-    """The inputs of a slice with aligned corners that reads red as y, green as x and blue as z."""
-    grid = tf.reshape(table, [-1, *(_convert.length("table", table, i) for i in range(-4, 0))])
-    where = {"guide": image[..., 2], "coords": image[..., :2][..., ::-1]}
-    return {"grid": grid, "input": None, "grid_index": bank_index(grid, image), **where}

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .._bilateral import (
-    apply_bilateral_grid,
-    apply_lut,
-    bilateral_slice,
-    bilateral_slice_apply,
-    total_variation,
-)
+from .._bilateral.apply_bilateral_grid import apply_bilateral_grid
+from .._bilateral.apply_lut import apply_lut
+from .._bilateral.arguments import MOST_GRID_ELEMENTS, finite_number
+from .._bilateral.bilateral_slice import bilateral_slice
+from .._bilateral.bilateral_slice_apply import bilateral_slice_apply
+from .._bilateral.total_variation import total_variation
 from .._convert import tensor_of, widen
 from . import _masks
 from ._base import Layer, Shape, at_least, register
@@ -20,10 +19,17 @@ from ._settings import refuse_keras_2
 
 __all__ = ["LUT", "BilateralGrid", "BilateralSlice", "BilateralSliceApply"]
 
+_MOST_BANK_ELEMENTS = 2**36
+
 
 @register
 class BilateralSlice(Layer):
-    """`fo.bilateral_slice` of `[grid, guide]`, at `coords=` if that is given."""
+    """`fo.bilateral_slice` of `[grid, guide]`, at `coords=` if that is given.
+
+    Example:
+        >>> fo.layers.BilateralSlice()([tf.ones([1, 4, 4, 8, 5]), tf.zeros([1, 30, 40])]).shape
+        TensorShape([1, 30, 40, 5])
+    """
 
     _arguments = ("align_corners",)
 
@@ -47,7 +53,13 @@ class BilateralSlice(Layer):
 
 @register
 class BilateralSliceApply(Layer):
-    """`fo.bilateral_slice_apply` of `[grid, guide, image]`, at `coords=` if that is given."""
+    """`fo.bilateral_slice_apply` of `[grid, guide, image]`, at `coords=` if that is given.
+
+    Example:
+        >>> grid, image = tf.ones([1, 4, 4, 8, 12]), tf.ones([1, 30, 40, 3])
+        >>> fo.layers.BilateralSliceApply()([grid, image[..., 1], image]).shape
+        TensorShape([1, 30, 40, 3])
+    """
 
     _arguments = ("has_offset", "align_corners")
 
@@ -88,6 +100,11 @@ class BilateralGrid(Layer):
         grid_shape: (GH, GW, D).
         tv_weight: The layer's loss is this times `fo.total_variation` of its grids.
         validate: As for `fo.bilateral_slice`.
+
+    Example:
+        >>> views = fo.layers.BilateralGrid(num_grids=20, tv_weight=10)
+        >>> views([tf.ones([1, 30, 40, 3]), tf.constant([7])]).shape
+        TensorShape([1, 30, 40, 3])
     """
 
     _arguments = ("num_grids", "grid_shape", "tv_weight", "validate")
@@ -104,11 +121,11 @@ class BilateralGrid(Layer):
         super().__init__(**kwargs)
         if not hasattr(grid_shape, "__len__") or len(grid_shape) != 3:
             raise ValueError(f"grid_shape is {grid_shape!r}; it must be (GH, GW, D)")
-        if not 0 <= tv_weight < math.inf:
-            raise ValueError(f"tv_weight is {tv_weight}; it must be finite and at least 0")
         self.num_grids = at_least(1, "num_grids", num_grids)
         self.grid_shape = tuple(at_least(1, "a size in grid_shape", size) for size in grid_shape)
-        self.tv_weight = float(tv_weight)
+        _check_fits("grid_shape", elements := 12 * math.prod(self.grid_shape))
+        _check_fits("num_grids", self.num_grids * elements, _MOST_BANK_ELEMENTS)
+        self.tv_weight = finite_number("tv_weight", tv_weight, may_be_zero=True)
         self.validate = bool(validate)
 
     def build(self, input_shape: Any) -> None:
@@ -154,6 +171,10 @@ class LUT(Layer):
     """A learned colour look-up table: `fo.apply_lut` of an RGB image [B, H, W, 3].
 
     The weight `table`, [size, size, size, 3], starts as the identity.
+
+    Example:
+        >>> fo.layers.LUT(17)(np.uint8([[[[10, 20, 30]]]])).numpy().tolist()
+        [[[[10, 20, 30]]]]
     """
 
     _arguments = ("size",)
@@ -161,6 +182,7 @@ class LUT(Layer):
     def __init__(self, size: int = 33, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.size = at_least(2, "size", size)
+        _check_fits("size", 3 * self.size**3)
         self.supports_masking = True
 
     def build(self, input_shape: Any) -> None:
@@ -178,6 +200,11 @@ class LUT(Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
+
+
+def _check_fits(name: str, elements: int, most: int = MOST_GRID_ELEMENTS) -> None:
+    if elements > most:
+        raise ValueError(f"{name} is too large: it asks for more than {most} elements")
 
 
 def _identities(shape: tuple[int, ...], dtype: str) -> tf.Tensor:

@@ -1,28 +1,24 @@
 """HDRnet: Gharbi et al., "Deep Bilateral Learning for Real-Time Image Enhancement" (2017)."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from .. import _forms
-from .._bilateral import bilateral_slice_apply, hdrnet
+from .._bilateral.apply_hdrnet import apply_hdrnet
+from .._bilateral.bilateral_slice_apply import bilateral_slice_apply
 from .._bilateral.images import from_unit, image_of, to_unit
 from .._convert import TensorLike
 from .._internals import as_written
+from .._primitive import is_portable
 from ..layers._base import register
 from ..layers._settings import check_backend, refuse_keras_2
 from . import _hdrnet_parts
 from ._strips import in_strips
 from ._thumbnail import thumbnail_of
 
-# Each takes the guide's weights in the order of its layers.
-_APPLY: dict[str, Callable[..., tf.Tensor]] = {
-    "curves": hdrnet.apply_with_curves,
-    "pointwise": hdrnet.apply_with_pointwise,
-}
+_GUIDES = ("curves", "pointwise")
 
 
 def _rgb(name: str, value: TensorLike) -> tf.Tensor:
@@ -46,12 +42,16 @@ class HDRnet(keras.Model):
     Args:
         guide: "curves", a colour matrix and a curve for each channel, or "pointwise", a network
             of 16 hidden units.
+
+    Example:
+        >>> fo.models.HDRnet()(np.uint8([[[[10, 20, 30]]]])).numpy().tolist()
+        [[[[10, 20, 30]]]]
     """
 
     def __init__(self, guide: str = "curves", **kwargs: Any) -> None:
         check_backend()
-        if guide not in list(_APPLY):
-            raise ValueError(f"guide is {guide!r}; use one of {', '.join(_APPLY)}")
+        if guide not in _GUIDES:
+            raise ValueError(f"guide is {guide!r}; use one of {', '.join(_GUIDES)}")
         super().__init__(**{"autocast": False, **kwargs})
         self.guide = guide
         self.coefficients = _hdrnet_parts.coefficients(self.dtype_policy)
@@ -72,11 +72,11 @@ class HDRnet(keras.Model):
             if image.dtype.is_integer:
                 return floats * float(image.dtype.max)
             return tf.cast(floats, image.dtype)
-        if _forms.is_native():
-            weights = [weight.value for weight in self.guide_network.weights]
-            return _APPLY[self.guide](grid, image, *weights)
-
-        return self._apply_in_strips(grid, image)
+        if is_portable():
+            return self._apply_in_strips(grid, image)
+        first, *curves, last = self.guide_network.layers
+        weights = [w.value for layer in (first, last, *curves) for w in layer.weights]
+        return apply_hdrnet(grid, image, *weights)
 
     def export(
         self,
@@ -101,7 +101,7 @@ class HDRnet(keras.Model):
 
     def _unpack(self, inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
         match inputs:
-            case [thumbnail, image] | {"thumbnail": thumbnail, "image": image}:
+            case [thumbnail, image]:
                 return _rgb("thumbnail", thumbnail), _rgb("image", image)
         return self.thumbnail(inputs), _rgb("image", inputs)
 

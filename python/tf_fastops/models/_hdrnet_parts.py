@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .._bilateral.hdrnet import curves
+from .._bilateral.apply_hdrnet import curves
 from ._thumbnail import SIDE
 
 _DEPTH, _KNOTS = 8, 17

@@ -3,10 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from . import bilateral, hadamard, scatter
+from tf_fastops._primitive import Primitive
+
+from . import hadamard, scatter
 from .known import Known
 
-KNOWN = bilateral.KNOWN | hadamard.KNOWN | scatter.KNOWN
+KNOWN = hadamard.KNOWN | scatter.KNOWN
+KNOWN |= {name: Known(*k) for op in Primitive.by_op.values() for name, k in op.known.items()}
 
 
 def _fault(known: Known, xla: bool) -> str | None:

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from ..tasks.editing import ApplyGrid, Filter, Hdrnet, Lut, ViewOfScene
+from ..tasks.editing import ApplyBilateralGrid, ApplyHdrnet, ApplyLut, BilateralFilter, ViewOfScene
 from ..tasks.photographs import SliceApply
 from .job import Job, Target, by_device_time
 
@@ -12,23 +12,25 @@ FUSED_BILAGRID_4K, FUSED_BILAGRID_VIEW = 2468, 1393
 def on_gpu() -> Iterator[Job]:
     for name, backward in (("forward", False), ("both passes", True)):
         yield by_device_time(f"slice-apply 4K, {name}", SliceApply(UHD, backward), Target())
-    yield by_device_time("apply grid 4K, uint8", ApplyGrid(UHD), Target(2.2))
+    yield by_device_time("apply grid 4K, uint8", ApplyBilateralGrid(UHD), Target(2.2))
     yield by_device_time(
         "apply grid 4K, both passes",
-        ApplyGrid(UHD, "float32", backward=True),
+        ApplyBilateralGrid(UHD, "float32", backward=True),
         Target(6.5, FUSED_BILAGRID_4K / 6.5),
     )
     for name, mode in (("", "xla"), (", without XLA", "graph")):
         target = Target(2, FUSED_BILAGRID_VIEW / 2)
         yield Job(f"one of 2000 views{name}", ViewOfScene(HD, 2000), target, mode, "device")
-    yield by_device_time("LUT 4K", Lut(UHD, "float32"), Target(2))
+    yield by_device_time("LUT 4K", ApplyLut(UHD, "float32"), Target(2))
     for guide in ("curves", "pointwise"):
-        yield by_device_time(f"HDRnet 4K, {guide}", Hdrnet(UHD, guide), Target(2))
+        yield by_device_time(f"HDRnet 4K, {guide}", ApplyHdrnet(UHD, guide), Target(2))
 
 
 def on_cpu() -> Iterator[Job]:
     for name, backward, least in (("forward", False, 30), ("both passes", True, 20)):
         yield Job(f"slice-apply 1080p, {name}", SliceApply(HD, backward), Target(least))
-    yield Job("apply grid 12 MP, uint8", ApplyGrid(TWELVE_MP, around_our_slice=True), Target(2.5))
-    yield Job("bilateral filter 3 MP", Filter(THREE_MP, 8), Target(3))
-    yield Job("LUT 3 MP, uint8", Lut(THREE_MP, "uint8"), Target(1.5))
+    yield Job(
+        "apply grid 12 MP, uint8", ApplyBilateralGrid(TWELVE_MP, around_our_slice=True), Target(2.5)
+    )
+    yield Job("bilateral filter 3 MP", BilateralFilter(THREE_MP, 8), Target(3))
+    yield Job("LUT 3 MP, uint8", ApplyLut(THREE_MP, "uint8"), Target(1.5))

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from harness import Arrays
-from tf_fastops._bilateral import hdrnet
+from tf_fastops._bilateral.apply_hdrnet import apply_hdrnet, curves
 
 from ..cases import noise
 from .base import Call, Composition, Formula, Library, Task, Tensors
@@ -23,7 +23,7 @@ def _around_our_slice(formula: Formula) -> Iterator[Composition]:
 
 
 @dataclass(frozen=True)
-class ApplyGrid(Task):
+class ApplyBilateralGrid(Task):
     pixels: tuple[int, int, int]
     dtype: str = "uint8"
     backward: bool = False
@@ -95,7 +95,7 @@ class ViewOfScene(Task):
 
 
 @dataclass(frozen=True)
-class Hdrnet(Task):
+class ApplyHdrnet(Task):
     """The guide and the slice of a uint8 image, without the network that gives the grid."""
 
     pixels: tuple[int, int, int]
@@ -114,19 +114,17 @@ class Hdrnet(Task):
         }
 
     def ours(self, t: Tensors) -> tf.Tensor:
-        if self.guide == "curves":
-            return hdrnet.apply_with_curves(**t)
-        return hdrnet.apply_with_pointwise(**{n: x for n, x in t.items() if n != "knots"})
+        return apply_hdrnet(**t if self.guide == "curves" else t | {"knots": None})
 
     def composed(self, t: Tensors) -> tf.Tensor:
         """Sums of products, which XLA fuses; it would not fuse a dense layer."""
 
         def formula(x: tf.Tensor) -> tf.Tensor:
             mixed = sum(x[..., c : c + 1] * t["kernel"][c] for c in range(3)) + t["bias"]
-            curves = self.guide == "curves"
-            responses = hdrnet.curves(mixed, t["knots"]) if curves else tf.nn.relu(mixed)
+            curved = self.guide == "curves"
+            responses = curves(mixed, t["knots"]) if curved else tf.nn.relu(mixed)
             total = tf.reduce_sum(responses * t["output_kernel"][:, 0], -1) + t["output_bias"]
-            return fo.bilateral_slice_apply(t["grid"], total if curves else tf.sigmoid(total), x)
+            return fo.bilateral_slice_apply(t["grid"], total if curved else tf.sigmoid(total), x)
 
         return in_floats(formula, t["image"])
 
@@ -135,7 +133,7 @@ class Hdrnet(Task):
 
 
 @dataclass(frozen=True)
-class Lut(Task):
+class ApplyLut(Task):
     pixels: tuple[int, int, int]
     dtype: str
 
@@ -179,7 +177,7 @@ class Lut(Task):
 
 
 @dataclass(frozen=True)
-class Filter(Task):
+class BilateralFilter(Task):
     """OpenCV's filter measures colour by the sum of the channels' steps, three times the luma's on
     grey, and stops at 1.5 sigmas. So its result is only similar."""
 

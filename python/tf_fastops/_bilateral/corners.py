@@ -1,4 +1,4 @@
-"""Slice and splat as eight gathers, or eight segment sums, and what is built on them."""
+"""A pixel's eight corners in TensorFlow's own ops, on which the portable forms are built."""
 
 import itertools
 import math
@@ -6,13 +6,8 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from .._bilateral import calls
-from .._bilateral.hdrnet import guide_layers
-from .._bilateral.images import bank_index, from_unit, luma, lut_as_slice, to_unit
 from .._convert import Size, widen
-from .._forms import FormsOfCalls
-from .._portable_parts import int32, require, sizes
-from .filtering import filter_image
+from .._portable_parts import require, sizes
 
 # Nodes and their weights.
 _Taps = tuple[tf.Tensor, tf.Tensor]
@@ -34,7 +29,7 @@ def _pixel_units(pixels: Size, dtype: tf.DType, align_corners: bool) -> tf.Tenso
     return steps / tf.maximum(count - 1, 1) if align_corners else (steps + 0.5) / count
 
 
-def _corners(
+def corners_of(
     grids: tf.Tensor,
     grid_shape: list[Size],
     guide: tf.Tensor,
@@ -69,15 +64,15 @@ def _apply(matrices: tf.Tensor, input: tf.Tensor, has_offset: bool) -> tf.Tensor
     return tf.reduce_sum(tf.reshape(matrices, [count, channels // columns, columns]) * vectors, 2)
 
 
-def slice_grid(
+def portable_slice(
     grid: tf.Tensor,
     guide: tf.Tensor,
-    input: tf.Tensor | None,
-    coords: tf.Tensor | None,
-    grid_index: tf.Tensor | None,
+    input: tf.Tensor | None = None,
+    coords: tf.Tensor | None = None,
+    grid_index: tf.Tensor | None = None,
     *,
-    align_corners: bool,
-    validate: bool,
+    align_corners: bool = False,
+    validate: bool = False,
     has_offset: bool = True,
 ) -> tf.Tensor:
     shape, pixels = sizes(grid), sizes(guide)[:3]
@@ -90,7 +85,7 @@ def slice_grid(
         grids = tf.cast(tf.where(in_bank, grid_index, tf.zeros_like(grid_index)), tf.int32)
 
     nodes = tf.reshape(widen(grid), [math.prod(shape[:4]), math.prod(shape[4:])])
-    corners = _corners(grids, shape[1:4], guide, coords, align_corners)
+    corners = corners_of(grids, shape[1:4], guide, coords, align_corners)
     # A running sum, so that the eight terms need not be in memory together.
     result = sum(tf.gather(nodes, node) * weight for node, weight in corners)
     channels = shape[4:]
@@ -102,72 +97,3 @@ def slice_grid(
         result = tf.reshape(result, [pixels[0], math.prod(pixels[1:] + channels)])
         result = tf.where(tf.reshape(in_bank, [-1, 1]), result, math.nan)
     return tf.cast(tf.reshape(result, pixels + channels), grid.dtype)
-
-
-def splat(
-    values: tf.Tensor,
-    guide: tf.Tensor,
-    grid_shape: list[Size],
-    coords: tf.Tensor | None,
-    *,
-    align_corners: bool,
-) -> tf.Tensor:
-    batch, height, width, channels = sizes(values)
-    grid_shape = [int32(size) for size in grid_shape]
-    pixels = tf.reshape(widen(values), [batch * height * width, channels])
-    grid = sum(
-        tf.math.unsorted_segment_sum(pixels * weight, node, batch * math.prod(grid_shape))
-        for node, weight in _corners(tf.range(batch), grid_shape, guide, coords, align_corners)
-    )
-    return tf.cast(tf.reshape(grid, [batch, *grid_shape, channels]), values.dtype)
-
-
-def apply_grid(
-    image: tf.Tensor,
-    grid: tf.Tensor,
-    coords: tf.Tensor | None,
-    grid_index: tf.Tensor | None,
-    **options: bool,
-) -> tf.Tensor:
-    colours = to_unit(image, grid.dtype)
-    index = bank_index(grid, image) if grid_index is None else grid_index
-    return from_unit(
-        slice_grid(grid, luma(colours), colours, coords, index, **options), image.dtype
-    )
-
-
-def apply_hdrnet(
-    image: tf.Tensor, grid: tf.Tensor, dense: list[tf.Tensor], knots: tf.Tensor | None
-) -> tf.Tensor:
-    colours = to_unit(image, grid.dtype)
-    guide = tf.reshape(guide_layers(colours, dense, knots).guide, sizes(image)[:3])
-    at = (grid, guide, colours, None, bank_index(grid, image))
-    return from_unit(slice_grid(*at, align_corners=False, validate=False), image.dtype)
-
-
-def look_up(image: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
-    at = lut_as_slice(table, to_unit(image, table.dtype))
-    return from_unit(slice_grid(**at, align_corners=True, validate=False), image.dtype)
-
-
-def variation(grids: tf.Tensor) -> tf.Tensor:
-    shape = sizes(grids)
-    nodes = tf.reshape(widen(grids), [*shape[:4], math.prod(shape[4:])])
-    total = tf.zeros([], nodes.dtype)
-    for axis in (1, 2, 3):
-        lead = (slice(None),) * axis
-        steps = nodes[(*lead, slice(1, None))] - nodes[(*lead, slice(-1))]
-        count = tf.maximum(tf.cast(tf.size(steps), nodes.dtype), 1)
-        total += tf.reduce_sum(tf.square(steps)) / count
-    return tf.cast(total, grids.dtype)
-
-
-FORMS: FormsOfCalls = {
-    calls.slice_grid: slice_grid,
-    calls.splat: splat,
-    calls.apply_grid: apply_grid,
-    calls.apply_hdrnet: apply_hdrnet,
-    calls.look_up: look_up,
-    calls.filter_image: filter_image,
-    calls.variation: variation,
-}

@@ -7,9 +7,11 @@ import tensorflow as tf
 
 from .._convert import Size, TensorLike, length
 from .._internals import as_written
-from .functions import bilateral_splat, grid_sizes
+from .._primitive import Known
+from .apply_bilateral_grid import apply_bilateral_grid
+from .arguments import grid_sizes
+from .bilateral_splat import BilateralSplat, bilateral_splat
 from .images import floats_for, image_of, luma, to_unit, unit_type
-from .photographs import apply_bilateral_grid
 
 # The cost of changing an entry of a node's matrix by 1, as the squared error of each pixel there.
 _RIDGE = 1e-3
@@ -84,6 +86,12 @@ def fit_bilateral_grid(
 
     Returns:
         [B, GH, GW, D, 12]; float64 if `before` is, and otherwise float32.
+
+    Example:
+        >>> small = np.random.default_rng(0).random((1, 32, 32, 3))
+        >>> grid = fo.fit_bilateral_grid(small, small / 2, (2, 2, 2))
+        >>> fo.apply_bilateral_grid(grid, np.uint8([[[[80, 100, 120]]]])).numpy().tolist()
+        [[[[40, 50, 60]]]]
     """
     before, nodes = image_of("before", before), grid_sizes(grid_shape)
     if isinstance(after, list | tuple):
@@ -100,3 +108,12 @@ def fit_bilateral_grid(
         # Unlike arithmetic, this does not broadcast sizes that are known only when it runs.
         change = tf.add_n([to_unit(after, before.dtype), -before])
         return _fit(before, change, nodes)
+
+
+# It has no op of its own.
+BilateralSplat.known["fit_bilateral_grid"] = Known(
+    lambda after: fit_bilateral_grid([[[[0, 0, 0]]]], after, (1, 1, 1))[..., 3::4],
+    [[[[0.25, 0.5, 0.75]]]],
+    [0.25, 0.5, 0.75],
+    [1, 1, 1],
+)
