@@ -95,3 +95,22 @@ def on_gpu(request):
     if request.param:
         need_gpu(request.config)
     return request.param
+
+
+@pytest.fixture
+def full_precision():
+    """Without TensorFloat-32, matrix products give on a GPU what they give on a CPU."""
+    import tensorflow as tf
+
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    yield
+    tf.config.experimental.enable_tensor_float_32_execution(True)
+
+
+@pytest.fixture(params=["float32", "mixed_float16", "mixed_bfloat16"])
+def policy(request):
+    import keras
+
+    keras.config.set_dtype_policy(request.param)
+    yield keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")

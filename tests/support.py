@@ -72,3 +72,17 @@ def assert_repeats(function):
     first = [tensor.numpy().tobytes() for tensor in tf.nest.flatten(function())]
     for _ in range(3):
         assert [tensor.numpy().tobytes() for tensor in tf.nest.flatten(function())] == first
+
+
+def assert_same(actual, expected, tolerance=2e-5):
+    for got, wanted in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
+        got, wanted = np.asarray(got), np.asarray(wanted)
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        np.testing.assert_allclose(
+            got.astype(float), wanted.astype(float), tolerance, tolerance, equal_nan=False
+        )
+
+
+def our_ops(graph_def):
+    bodies = [graph_def.node, *(function.node_def for function in graph_def.library.function)]
+    return {node.op for nodes in bodies for node in nodes if node.op.startswith("Fastops")}

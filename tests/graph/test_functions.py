@@ -6,8 +6,7 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from graph import reference
-from integration.calls import our_ops
-from support import assert_repeats, check_all_gradients, gradients, rejected, rounded
+from support import assert_repeats, check_all_gradients, gradients, our_ops, rejected, rounded
 from tolerance import assert_within
 
 SOURCE, TARGET = np.array([1, 3, 0, -1, 2, 0, 1, 2]), np.array([2, 0, -1, 2, 0, 2, 4, 2])

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from graph import reference
-from integration.calls import INDEX, SOURCE, assert_same
-from support import rejected
+from scatter.cases import INDEX, SOURCE
+from support import assert_same, rejected
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "fused_graph_layers"
 SCORES = ("dot", "additive", "gatv2")

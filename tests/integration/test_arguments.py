@@ -1,29 +1,17 @@
 """Python values that are no use as an argument get an error that names it."""
 
 import inspect
+import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from catalogue import every_case_and_preparation
 from support import rejected
 
-GUIDE, IMAGE = np.ones((1, 2, 2)), np.ones((1, 2, 2, 3))
-GRID, INDEX = np.ones((1, 2, 2, 2, 12)), [0, 1, 0]
-VALID = {
-    fo.bilateral_slice: (GRID, GUIDE),
-    fo.bilateral_slice_apply: (GRID, GUIDE, IMAGE),
-    fo.bilateral_splat: (IMAGE, GUIDE, (2, 2, 2)),
-    fo.hadamard_transform: ([1.0, 2.0],),
-    fo.hadamard_matrix: (4,),
-    fo.scatter: ([1.0, 2.0, 3.0], INDEX),
-    fo.scatter_softmax: ([1.0, 2.0, 3.0], INDEX),
-    fo.gather: ([1.0, 2.0], INDEX),
-    fo.gather_scatter: ([1.0, 2.0], INDEX, INDEX),
-    fo.Segments.from_index: (INDEX,),
-    fo.Segments.from_offsets: ([0, 1],),
-}
+INDEX = [0, 1, 0]
 JUNK = {
     "text": "x",
     "object": object(),
@@ -39,17 +27,53 @@ JUNK = {
 }
 
 
-@pytest.mark.parametrize("function", VALID, ids=lambda function: function.__name__)
-def test_junk(function):
-    signature = inspect.signature(function)
-    valid = signature.bind(*VALID[function]).arguments
-    for name, parameter in signature.parameters.items():
+PUBLIC = [getattr(fo, name) for name in fo.__all__]
+PUBLIC += [fo.Segments.from_index, fo.Segments.from_sorted_index, fo.Segments.from_offsets]
+FUNCTIONS = {function.__code__: function for function in PUBLIC if inspect.isroutine(function)}
+
+
+def calls_in(case):
+    """The public functions that a case calls, each with its arguments."""
+    calls = {}
+
+    def note(frame, event, _):
+        if event == "call" and (function := FUNCTIONS.get(frame.f_code)):
+            names = inspect.signature(function).parameters
+            calls.setdefault(function, {name: frame.f_locals[name] for name in names})
+
+    tensors = case.tensors()
+    sys.setprofile(note)
+    try:
+        case.function(*tensors)
+    finally:
+        sys.setprofile(None)
+    return calls
+
+
+def assert_junk_is_named(function, valid):
+    valid = {n: x.numpy() if isinstance(x, tf.Tensor) else x for n, x in valid.items()}
+    for name, parameter in inspect.signature(function).parameters.items():
         if isinstance(parameter.default, bool) or name == "name":
             continue
-        for kind, junk in (JUNK | ({"None": None} if name in valid else {})).items():
+        is_required = parameter.default is parameter.empty
+        for kind, junk in (JUNK | ({"None": None} if is_required else {})).items():
+            if kind == "huge" and (isinstance(valid[name], float) or name == "scale"):
+                continue  # a real number like any other
             with rejected(name):
                 function(**valid | {name: junk})
-                pytest.fail(f"{name} took {kind}")
+                pytest.fail(f"{function.__name__} took {kind} as {name}")
+
+
+@every_case_and_preparation
+def test_junk(case):
+    calls = calls_in(case)
+    assert calls
+    for function, arguments in calls.items():
+        assert_junk_is_named(function, arguments)
+
+
+def test_junk_as_the_size_of_a_matrix():
+    assert_junk_is_named(fo.hadamard_matrix, {"n": 4, "base": None})
 
 
 @pytest.mark.parametrize(

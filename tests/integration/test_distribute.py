@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from integration import replicas
-from integration.calls import assert_same
+from support import assert_same
 
 pytestmark = pytest.mark.usefixtures("full_precision")
 

@@ -2,9 +2,9 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from integration.calls import our_ops
+from catalogue.raw_call import DEFINITIONS
 from integration.processes import start_python
-from raw_ops.valid_calls import DEFINITIONS
+from support import our_ops
 from tf_fastops_cli import known_values, main
 
 

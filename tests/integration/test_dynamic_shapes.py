@@ -8,9 +8,11 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from integration.calls import CALLS, INDEX, Call, assert_same
+from catalogue import CASES
+from catalogue.case import Case
 from integration.processes import run_python
-from support import rejected
+from scatter.cases import INDEX
+from support import assert_same, rejected
 
 _rng = np.random.default_rng(0)
 
@@ -32,8 +34,9 @@ def _fastfood(x):
 
 def _by_batch(function):
     """As many segments as rows: a size that is known only once XLA has the batch."""
-    return Call(
+    return Case(
         lambda y, index: function(y, index, 0, num_segments=tf.shape(y)[0]),
+        None,
         [_rng.uniform(0.1, 0.9, (7, 2))],
         (INDEX,),
     )
@@ -52,8 +55,10 @@ def _neighbours(y, index, axis, num_segments):
 
 
 BATCHED = {
-    **CALLS,
-    "fastfood": Call(lambda x: _fastfood(tf.ensure_shape(x, [None, 3])), [_rng.random((4, 3))]),
+    **CASES,
+    "fastfood": Case(
+        lambda x: _fastfood(tf.ensure_shape(x, [None, 3])), None, [_rng.random((4, 3))]
+    ),
     **{
         f"{reduce}_by_batch": _by_batch(_reducing(reduce))
         for reduce in ("sum", "mean", "prod", "max", "std", "logsumexp")
@@ -65,29 +70,29 @@ BATCHED = {
 QUICK = {"fastfood", "slice", "softmax_by_batch", "logsumexp_by_batch", "messages_by_batch"}
 
 
-def in_cond(call, times, *tensors):
+def in_cond(case, times, *tensors):
     return tf.cond(
         times > 0,
-        lambda: tf.reduce_sum(tf.sin(call.function(*tensors))),
+        lambda: tf.reduce_sum(tf.sin(case.function(*tensors))),
         lambda: tf.reduce_sum(tensors[0]),
     )
 
 
-def in_while_loop(call, times, first, *others):
+def in_while_loop(case, times, first, *others):
     def step(first, total):
-        return 0.9 * first, total + tf.reduce_sum(tf.sin(call.function(first, *others)))
+        return 0.9 * first, total + tf.reduce_sum(tf.sin(case.function(first, *others)))
 
     return tf.while_loop(lambda *_: True, step, (first, 0.0), maximum_iterations=2)[1]
 
 
-def in_function_in_cond(call, times, *tensors):
+def in_function_in_cond(case, times, *tensors):
     specs = batch_specs(tensors)
-    inner = tf.function(lambda *x: call.function(*x), input_signature=specs, autograph=False)
-    return in_cond(call._replace(function=inner), times, *tensors)
+    inner = tf.function(lambda *x: case.function(*x), input_signature=specs, autograph=False)
+    return in_cond(case._replace(function=inner), times, *tensors)
 
 
-def in_cond_in_loop(call, times, *tensors):
-    inner = call._replace(function=lambda *x: in_cond(call, times, *x))
+def in_cond_in_loop(case, times, *tensors):
+    inner = case._replace(function=lambda *x: in_cond(case, times, *x))
     return in_while_loop(inner, times, *tensors)
 
 
@@ -115,15 +120,15 @@ def unless_xla_cannot_lay_out(device):
         pytest.xfail("XLA cannot lay out this cond on a GPU")
 
 
-def check_gradients(call, flow, specs_of):
+def check_gradients(case, flow, specs_of):
     def step(times, *tensors):
-        floats = tensors[: len(call.floats)]
+        floats = tensors[: len(case.floats)]
         with tf.GradientTape() as tape:
             tape.watch(floats)
-            loss = flow(call, times, *tensors)
+            loss = flow(case, times, *tensors)
         return loss, tape.gradient(loss, floats, unconnected_gradients="zero")
 
-    tensors = call.tensors()
+    tensors = case.tensors()
     specs = [tf.TensorSpec([], tf.int64), *specs_of(tensors)]
     compiled = tf.function(step, input_signature=specs, jit_compile=True, autograph=False)
     for times in tf.constant([1, 0], tf.int64):
@@ -184,21 +189,23 @@ def test_boolean_mask_under_auto_clustering(monkeypatch):
     run_python(
         """
         import tensorflow as tf, tf_fastops as fo
-        from integration.calls import CALLS, INDEX, assert_same
+        from catalogue import CASES
+        from scatter.cases import INDEX
+        from support import assert_same
 
-        def masked(call):
+        def masked(case):
             def run(keep, *tensors):
                 kept = [tf.boolean_mask(t, keep[: t.shape[0]]) for t in tensors]
-                return call.with_gradients(*kept)
+                return case.with_gradients(*kept)
 
-            tensors = [tf.concat([t[:1], t], 0) for t in call.tensors()]
+            tensors = [tf.concat([t[:1], t], 0) for t in case.tensors()]
             return run, [tf.range(30) > 0, *tensors]
 
         def counted(x, index):
             x, index = x[index >= 0], index[index >= 0]
             return fo.scatter_sum(x, index), fo.scatter_sum(x, index, 0, None, tf.size(x))
 
-        cases = [masked(CALLS[name]) for name in ("slice", "hadamard", "mean", "from_index")]
+        cases = [masked(CASES[name]) for name in ("slice", "hadamard", "mean", "from_index")]
         for function, arguments in [*cases, (counted, [tf.ones(7), tf.constant(INDEX)])]:
             traced = tf.function(function, autograph=False)
             expected = function(*arguments)

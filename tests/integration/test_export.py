@@ -5,10 +5,10 @@ import tensorflow as tf
 from tensorflow.lite.python import schema_py_generated as schema
 
 import tf_fastops as fo
+from catalogue import CASES
 from integration import zoo
-from integration.calls import CALLS, assert_same
 from integration.processes import run_python
-from support import rejected
+from support import assert_same, rejected
 
 pytestmark = pytest.mark.usefixtures("full_precision")
 
@@ -62,11 +62,11 @@ def test_every_function_converts_to_litert(known, tmp_path):
     class Everything(keras.Model):
         def call(self, x):
             return {
-                name: call.function(*(x[f"{name}_{i}"] for i in range(len(call.tensors()))))
-                for name, call in CALLS.items()
+                name: case.function(*(x[f"{name}_{i}"] for i in range(len(case.tensors()))))
+                for name, case in CASES.items()
             }
 
-    x = {f"{name}_{i}": t for name, call in CALLS.items() for i, t in enumerate(call.tensors())}
+    x = {f"{name}_{i}": t for name, case in CASES.items() for i, t in enumerate(case.tensors())}
     specs = {
         name: tf.TensorSpec(t.shape if known else [None] * t.shape.rank, t.dtype, name)
         for name, t in x.items()

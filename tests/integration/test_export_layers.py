@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from integration import zoo
-from integration.calls import assert_same
 from integration.onnx_runner import onnx_runner
+from support import assert_same
 from tf_fastops import layers
 
 pytest.importorskip("tf2onnx")

@@ -6,11 +6,11 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from catalogue import every_case
 from integration import test_export_numbers as numbers
 from integration import zoo
-from integration.calls import assert_same, every_call
 from integration.onnx_runner import onnx_runner
-from support import rejected
+from support import assert_same, rejected
 
 pytest.importorskip("tf2onnx")
 pytestmark = pytest.mark.usefixtures("full_precision")
@@ -44,10 +44,10 @@ def test_every_layer(tmp_path):
 
 
 @pytest.mark.slow
-@every_call
-def test_every_function(call, tmp_path):
-    x = call.tensors()
-    assert_same(exported(call.function, x, tmp_path)(*x), call.function(*x))
+@every_case
+def test_every_function(case, tmp_path):
+    x = case.tensors()
+    assert_same(exported(case.function, x, tmp_path)(*x), case.function(*x))
 
 
 @pytest.mark.slow

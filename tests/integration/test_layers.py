@@ -10,9 +10,10 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from bilateral import reference as bilateral
+from catalogue import CASES
 from integration import zoo
-from integration.calls import CALLS, INDEX, SOURCE, assert_same
-from support import rejected
+from scatter.cases import INDEX, SOURCE
+from support import assert_same, rejected
 
 layers = fo.layers
 rng = np.random.default_rng(0)
@@ -110,7 +111,7 @@ def test_a_model_computes_its_output_shapes():
 
 
 def test_layers_pass_their_options_on(device):
-    grid, guide, image = CALLS["slice_apply"].tensors()
+    grid, guide, image = CASES["slice_apply"].tensors()
     src, nodes, weights, signs = uniform(7, 2), uniform(4, 2), uniform(7), fo.random_signs(24, 5)
     x, base = uniform(24, 2), fo.hadamard_matrix(12)[::-1]
     cases = [

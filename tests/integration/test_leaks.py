@@ -7,7 +7,8 @@ import itertools
 import pytest
 import tensorflow as tf
 
-from raw_ops.valid_calls import CALLS
+from catalogue import fullest_calls
+from catalogue.raw_call import DEFINITIONS
 
 TOTAL = 100_000
 pytestmark = pytest.mark.slow
@@ -46,7 +47,7 @@ def assert_no_leak(device, run):
 def test_eager_calls(device):
     """None fails: TensorFlow itself keeps some 750 bytes for each eager op that does."""
 
-    calls = [call.prepared() for call in CALLS.values()]
+    calls = [fullest_calls(op)[0].prepared() for op in DEFINITIONS]
 
     def run(count):
         for function, tensors in itertools.islice(itertools.cycle(calls), count):
@@ -56,7 +57,7 @@ def test_eager_calls(device):
 
 
 def test_xla_calls(device):
-    functions, tensors = zip(*(call.prepared() for call in CALLS.values()), strict=True)
+    functions, tensors = zip(*(fullest_calls(op)[0].prepared() for op in DEFINITIONS), strict=True)
 
     @tf.function(jit_compile=True, autograph=False)
     def each_op(tensors):

@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from integration.calls import INDEX, SOURCE, assert_same
+from scatter.cases import INDEX, SOURCE
+from support import assert_same
 
 layers = fo.layers
 rng = np.random.default_rng(0)

@@ -5,8 +5,9 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from integration.calls import INDEX, assert_same, every_call, our_ops
-from support import gradients, rejected
+from catalogue import every_case
+from scatter.cases import INDEX
+from support import assert_same, gradients, our_ops, rejected
 
 
 @pytest.fixture(autouse=True)
@@ -22,25 +23,25 @@ def both(function):
     return portable, function()
 
 
-@every_call
-def test_values_and_gradients_agree(call):
-    assert_same(*both(lambda: call.with_gradients(*call.tensors(tf.float64))), 1e-11)
+@every_case
+def test_values_and_gradients_agree(case):
+    assert_same(*both(lambda: case.with_gradients(*case.tensors(tf.float64))), 1e-11)
 
 
-@every_call
+@every_case
 @pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16], ids=["float16", "bfloat16"])
-def test_16_bit_data_is_computed_in_float32(call, dtype):
+def test_16_bit_data_is_computed_in_float32(case, dtype):
     assert_same(
-        *both(lambda: call.function(*call.tensors(dtype))), 2.0 ** (-10 if dtype == tf.half else -7)
+        *both(lambda: case.function(*case.tensors(dtype))), 2.0 ** (-10 if dtype == tf.half else -7)
     )
 
 
-@every_call
-def test_graph_has_none_of_our_ops_and_takes_unknown_sizes(call):
-    tensors = call.tensors()
+@every_case
+def test_graph_has_none_of_our_ops_and_takes_unknown_sizes(case):
+    tensors = case.tensors()
     specs = [tf.TensorSpec([None] * t.shape.rank, t.dtype) for t in tensors]
     portable, native = both(
-        lambda: tf.function(lambda *x: call.with_gradients(*x)).get_concrete_function(*specs)
+        lambda: tf.function(lambda *x: case.with_gradients(*x)).get_concrete_function(*specs)
     )
     assert our_ops(native.graph.as_graph_def())
     assert not our_ops(portable.graph.as_graph_def())

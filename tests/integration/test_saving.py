@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from integration import zoo
-from integration.calls import assert_same
 from integration.processes import run_python
+from support import assert_same
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 pytestmark = pytest.mark.usefixtures("full_precision")

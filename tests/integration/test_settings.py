@@ -15,7 +15,9 @@ for name in [name for name in sys.modules if name.startswith("tensorflow.lite")]
     sys.modules[name] = None  # importing it now fails
 import tf_fastops as fo
 from integration import zoo
-from integration.calls import CALLS, INDEX, assert_same
+from catalogue import CASES
+from scatter.cases import INDEX
+from support import assert_same
 
 failures = {}
 
@@ -45,7 +47,7 @@ def default_counts(src, index):
     sums = fo.scatter_sum(src, index)
     return sums, fo.gather_scatter(src, index, index), fo.gather(sums, segments)
 
-uses = {name: (call.with_gradients, call.tensors()) for name, call in CALLS.items()}
+uses = {name: (case.with_gradients, case.tensors()) for name, case in CASES.items()}
 for dtype in (tf.int32, tf.int64):
     uses[dtype.name] = (default_counts, [tf.ones(7), tf.constant(INDEX, dtype)])
 before = {name: function(*tensors) for name, (function, tensors) in uses.items()}

@@ -5,15 +5,17 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from integration.calls import CALLS, INDEX, assert_same, every_call, our_ops
+from catalogue import CASES, every_case, every_case_and_preparation
 from integration.processes import run_python
+from scatter.cases import INDEX
+from support import assert_same, our_ops
 
 
-@every_call
-def test_xla_runs_our_kernels(call, device):
-    tensors = call.tensors()
-    compiled = tf.function(call.with_gradients, jit_compile=True, autograph=False)
-    assert_same(compiled(*tensors), call.with_gradients(*tensors))
+@every_case_and_preparation
+def test_xla_runs_our_kernels(case, device):
+    tensors = case.tensors()
+    compiled = tf.function(case.with_gradients, jit_compile=True, autograph=False)
+    assert_same(compiled(*tensors), case.with_gradients(*tensors))
     program = compiled.experimental_get_compiler_ir(*tensors)("hlo")
     names = our_ops(compiled.get_concrete_function(*tensors).graph.as_graph_def())
     assert names
@@ -22,13 +24,13 @@ def test_xla_runs_our_kernels(call, device):
         assert any(f'"{name}' in line for line in calls), name
 
 
-@every_call
+@every_case_and_preparation
 @pytest.mark.parametrize("ranked", [True, False], ids=["unknown_sizes", "unknown_ranks"])
-def test_unknown_shapes(call, ranked, device):
-    tensors = call.tensors()
+def test_unknown_shapes(case, ranked, device):
+    tensors = case.tensors()
     specs = [tf.TensorSpec([None] * t.shape.rank if ranked else None, t.dtype) for t in tensors]
-    traced = tf.function(lambda *x: call.with_gradients(*x), autograph=False)
-    assert_same(traced.get_concrete_function(*specs)(*tensors), call.with_gradients(*tensors))
+    traced = tf.function(lambda *x: case.with_gradients(*x), autograph=False)
+    assert_same(traced.get_concrete_function(*specs)(*tensors), case.with_gradients(*tensors))
 
 
 def test_xla_compiles_unknown_sizes_for_each_shape(device):
@@ -60,12 +62,12 @@ def test_only_calls_that_never_wait_may_join_a_cuda_graph(validate, device):
     assert ("tf_fastops_waiting" in program) == validate
 
 
-@every_call
-def test_tf_data(call):
-    tensors = call.tensors()
+@every_case_and_preparation
+def test_tf_data(case):
+    tensors = case.tensors()
     dataset = tf.data.Dataset.from_tensors(tuple(tensors)).repeat(3)
-    results = list(dataset.map(lambda *x: call.with_gradients(*x), num_parallel_calls=2))
-    assert_same(results, [call.with_gradients(*tensors)] * 3)
+    results = list(dataset.map(lambda *x: case.with_gradients(*x), num_parallel_calls=2))
+    assert_same(results, [case.with_gradients(*tensors)] * 3)
 
 
 def test_segments_pass_through_tf_data():
@@ -76,41 +78,41 @@ def test_segments_pass_through_tf_data():
 
 def test_autograph_has_no_complaint(monkeypatch):
     monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
-    for call in CALLS.values():
-        traced = tf.function(lambda *x, call=call: call.function(*x))
-        assert_same(traced(*call.tensors()), call.function(*call.tensors()))
+    for case in CASES.values():
+        traced = tf.function(lambda *x, case=case: case.function(*x))
+        assert_same(traced(*case.tensors()), case.function(*case.tensors()))
     layer, x = fo.layers.BilateralGrid(1), tf.ones([1, 2, 2, 3])
     assert_same(tf.function(lambda x: layer([x, tf.constant([0])]))(x), x)
 
 
-def _jacobians(call, **options):
-    tensors = call.tensors(tf.float64)
-    floats = tensors[: len(call.floats)]
+def _jacobians(case, **options):
+    tensors = case.tensors(tf.float64)
+    floats = tensors[: len(case.floats)]
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(floats)
-        output = call.function(*tensors)
+        output = case.function(*tensors)
     return tape.jacobian(output, floats, **options)
 
 
-@every_call
-def test_jacobian(call):
+@every_case
+def test_jacobian(case):
     with fo.portable():
-        expected = _jacobians(call, experimental_use_pfor=False)
-    assert_same(_jacobians(call), expected, 1e-10)
+        expected = _jacobians(case, experimental_use_pfor=False)
+    assert_same(_jacobians(case), expected, 1e-10)
 
 
-@every_call
-def test_forward_accumulator(call, device):
-    if not call.smooth:
+@every_case
+def test_forward_accumulator(case, device):
+    if not case.smooth:
         pytest.skip("it rounds")
     rng = np.random.default_rng(1)
-    steps = [rng.normal(size=x.shape) for x in call.floats]
-    tensors = call.tensors(tf.float64)
+    steps = [rng.normal(size=x.shape) for x in case.floats]
+    tensors = case.tensors(tf.float64)
     floats, indices = tensors[: len(steps)], tensors[len(steps) :]
     with tf.autodiff.ForwardAccumulator(floats, list(map(tf.constant, steps))) as accumulator:
-        output = call.function(*tensors)
+        output = case.function(*tensors)
     ahead, behind = (
-        call.function(*[x + by * step for x, step in zip(floats, steps, strict=True)], *indices)
+        case.function(*[x + by * step for x, step in zip(floats, steps, strict=True)], *indices)
         for by in (1e-6, -1e-6)
     )
     assert_same(accumulator.jvp(output), (ahead - behind) / 2e-6, 1e-6)
@@ -119,9 +121,9 @@ def test_forward_accumulator(call, device):
 @pytest.mark.slow
 def test_v1_graphs_run_through_a_bare_load_op_library(tmp_path):
     with tf.Graph().as_default() as graph:
-        for name, call in CALLS.items():
-            inputs = [tf.compat.v1.placeholder_with_default(t, t.shape) for t in call.tensors()]
-            for i, output in enumerate(call.with_gradients(*inputs)):
+        for name, case in CASES.items():
+            inputs = [tf.compat.v1.placeholder_with_default(t, t.shape) for t in case.tensors()]
+            for i, output in enumerate(case.with_gradients(*inputs)):
                 tf.identity(output, f"result_{name}_{i}")
     (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
     run_python(
@@ -147,6 +149,6 @@ def test_v1_graphs_run_through_a_bare_load_op_library(tmp_path):
     )
     results = np.load(tmp_path / "results.npz")
     np.testing.assert_array_equal(results["hdrnet"].ravel(), [11, 39, 67])
-    for name, call in CALLS.items():
-        for i, expected in enumerate(call.with_gradients(*call.tensors())):
+    for name, case in CASES.items():
+        for i, expected in enumerate(case.with_gradients(*case.tensors())):
             assert_same(results[f"result_{name}_{i}"], expected)

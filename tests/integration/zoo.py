@@ -4,7 +4,7 @@ import keras
 import numpy as np
 
 import tf_fastops as fo
-from integration.calls import INDEX, SOURCE
+from scatter.cases import INDEX, SOURCE
 
 _FIELDS = fo.Segments._fields
 

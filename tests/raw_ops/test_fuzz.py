@@ -9,7 +9,8 @@ import tensorflow as tf
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
-from raw_ops.valid_calls import CALLS, DEFINITIONS, SIZES
+from catalogue import fullest_calls
+from catalogue.raw_call import DEFINITIONS, SIZES
 from strategies import generators, traced_modes
 
 NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)]
@@ -24,6 +25,7 @@ TEXTS = {
     "score": ["dot", "additive", "gatv2", ""],
     **{name: ["0.1", "3", "0", "inf", "1e-300", "1e300", ""] for name in SIGMAS},
 }
+OTHER_TEXTS = ["", "0", "-1", "2.5", "nan", "1e300", "x"]
 LENGTHS = [0, 0, 1, 1, 2, 3, 8, 12, 33, 257, 1025, 2**40]
 
 
@@ -94,8 +96,13 @@ def retype(draw, call):
         }
 
 
+def is_needed(call, name):
+    """Whether an input that is optional in form is one that this call cannot do without."""
+    return outcome(call.but(**{name: None})) is None
+
+
 def leave_out(draw, call):
-    chances = {name: 20 if name in call.needed.split() else 1 for name in call.optional_inputs()}
+    chances = {name: 20 if is_needed(call, name) else 1 for name in call.given_optional_inputs()}
     return {name: None for name, most in chances.items() if draw(st.integers(0, most)) == most}
 
 
@@ -106,7 +113,8 @@ def set_attributes(draw, call):
         if kind == "bool":
             changes[name] = draw(st.booleans())
         elif kind != "type" and not name.startswith("num_") and draw(st.booleans()):
-            changes[name] = draw(st.sampled_from(TEXTS[name] if kind == "string" else NUMBERS))
+            values = TEXTS.get(name, OTHER_TEXTS) if kind == "string" else NUMBERS
+            changes[name] = draw(st.sampled_from(values))
     return changes
 
 
@@ -122,7 +130,8 @@ def outcome(call, mode=lambda function: function):
 SPOILERS = [resize_everywhere] * 3 + [reshape_one, forge_values, retype, set_attributes]
 
 
-def spoiled(draw, call):
+def spoiled(draw, op):
+    call = draw(st.sampled_from(fullest_calls(op)))
     for spoil in [leave_out, *draw(st.lists(st.sampled_from(SPOILERS), max_size=5))]:
         call = call.but(**spoil(draw, call))
     if call.takes("validate"):
@@ -141,29 +150,40 @@ def shapes_by_the_rule(call):
     return [output.shape for output in traced.structured_outputs]
 
 
-@pytest.mark.parametrize("op", CALLS)
-@given(st.data())
-def test_kernels_survive_and_keep_to_the_shape_rule(device, op, data):
-    call = spoiled(data.draw, CALLS[op])
-    if outputs := outcome(call):
-        assert [shape for shape, _ in outputs] == shapes_by_the_rule(call)
+@pytest.mark.parametrize("op", DEFINITIONS)
+def test_kernels_survive_and_keep_to_the_shape_rule(device, op):
+    accepted = []
+
+    @given(st.data())
+    def run(data):
+        call = spoiled(data.draw, op)
+        accepted.append(outputs := outcome(call))
+        if outputs:
+            for (shape, _), inferred in zip(outputs, shapes_by_the_rule(call), strict=True):
+                assert shape == inferred
+
+    run()
+    assert sum(map(bool, accepted)) > len(accepted) / 20, "hardly a call reached the kernels"
 
 
-@pytest.mark.parametrize("op", CALLS)
+@pytest.mark.parametrize("op", DEFINITIONS)
 @settings(max_examples=max(settings.default.max_examples // 4, 1))  # each compiles
 @given(st.data(), traced_modes)
 def test_traced_calls_end_as_eager_ones(device, op, data, mode):
-    call = spoiled(data.draw, CALLS[op])
+    call = spoiled(data.draw, op)
     assert outcome(call, mode) == outcome(call)
 
 
 @pytest.mark.parametrize("optional", [True, False], ids=["every input", "required inputs"])
-@pytest.mark.parametrize("op", CALLS)
+@pytest.mark.parametrize("op", DEFINITIONS)
 def test_every_mix_of_empty_and_huge_axes(device, op, optional):
     """An empty tensor costs nothing, however long its other axes: no kernel may walk along them."""
-    call = CALLS[op]
+    call = fullest_calls(op)[0]
     if not optional:
-        call = call.but(**dict.fromkeys(set(call.optional_inputs()) - set(call.needed.split())))
+        names = call.given_optional_inputs()
+        bare = call.but(**dict.fromkeys(names))
+        spare = [name for name in names if not is_needed(call, name)]
+        call = bare if outcome(bare) else call.but(**dict.fromkeys(spare))
 
     call = call.but(validate=False) if call.takes("validate") else call
     old, accepted = lengths(call)[1:], 0

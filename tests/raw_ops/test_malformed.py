@@ -7,16 +7,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from raw_ops.valid_calls import CALLS, DEFINITIONS, SIZES
+from catalogue import FREE_AXES, fullest_calls, raw_calls
+from catalogue.raw_call import DEFINITIONS, SIZES, RawCall
 from strategies import with_unknown_sizes
 from support import rejected
 from tolerance import assert_within
 
-each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+each_op = pytest.mark.parametrize("op", DEFINITIONS)
 
 INDICES = ("index", "source", "target", "grid_index")
 BAD_ATTRIBUTES = {
-    "axis": [2, -3, 2**32, -(2**63), 2**63 - 1],
+    "axis": [2**32, -(2**63), 2**63 - 1],
     "base": ["++++", "+++", "1", '"', "+" * 1025**2, "+++-\0"],
     "block_size": [-1, 5, 16, 48, 2**32 + 8, -(2**63)],
     "derivative": [-1, 8, 2**32],
@@ -35,8 +36,10 @@ def assert_refused(call, match, **changes):
         pytest.fail(f"accepted a bad {list(changes)}")
 
 
-def test_every_op_has_a_call():
-    assert set(CALLS) == set(DEFINITIONS)
+@each_op
+def test_every_op_and_input_has_a_case(op):
+    given = {name for call in raw_calls(op) for name in call.inputs}
+    assert given == {argument.name for argument in DEFINITIONS[op].input_arg}
 
 
 def lengthened(array, axis):
@@ -44,76 +47,85 @@ def lengthened(array, axis):
     return np.pad(array, np.int64(widths), "edge" if array.size else "constant")
 
 
-@each_call
-def test_sizes_that_disagree(device, call):
-    for name, array in call.inputs.items():
-        for axis in range(array.ndim):
-            longer = lengthened(array, axis)
-            if f"{name}:{axis}" in call.free.split():
-                assert call.but(**{name: longer}).run()
-            else:
-                assert_refused(call, "must|make them equal", **{name: longer})
+def axes_of(call):
+    return [(name, axis) for name, array in call.inputs.items() for axis in range(array.ndim)]
 
 
-@each_call
-def test_wrong_ranks(device, call):
-    for name, array in call.inputs.items():
-        for shape in [(2,) * 7, (2,) if name in SIZES else ()]:
-            assert_refused(call, None, **{name: np.ones(shape, array.dtype)})
+@each_op
+def test_sizes_that_disagree(device, op):
+    accepted = set()
+    for call in raw_calls(op):
+        for name, axis in axes_of(call):
+            try:
+                call.but(**{name: lengthened(call.inputs[name], axis)}).run()
+                accepted.add(f"{name}:{axis}")
+            except (ValueError, tf.errors.InvalidArgumentError) as error:
+                assert re.search("must|make them equal", str(error))
+    assert accepted == FREE_AXES.get(op, set()), f'"{op}": "{" ".join(sorted(accepted))}"'
 
 
-@each_call
-def test_optional_input_given_twice(device, call):
-    for name in call.optional_inputs():
-        assert_refused(call, f"{name} is a list of 2", **{name: [call.inputs[name]] * 2})
+@each_op
+def test_wrong_ranks(device, op):
+    for call in fullest_calls(op):
+        for name, array in call.inputs.items():
+            for shape in [(2,) * 7, (2,) if name in SIZES else ()]:
+                assert_refused(call, None, **{name: np.ones(shape, array.dtype)})
 
 
-@pytest.mark.parametrize(
-    ("op", "name"),
-    [(op, name) for op, call in CALLS.items() for name in BAD_ATTRIBUTES if call.takes(name)],
-)
-def test_attributes(device, op, name):
-    for value in BAD_ATTRIBUTES[name]:
-        assert_refused(CALLS[op], f"{name}|size", **{name: value})
+@each_op
+def test_optional_input_given_twice(device, op):
+    for call in fullest_calls(op):
+        for name in call.given_optional_inputs():
+            assert_refused(call, f"{name} is a list of 2", **{name: [call.inputs[name]] * 2})
 
 
-def checked_inputs(call, names):
-    checks = call.takes("validate") or "Splat" in call.op
-    return [name for name in names if checks and name in call.inputs]
-
-
-def with_inputs(*names):
-    pairs = [(op, name) for op, call in CALLS.items() for name in checked_inputs(call, names)]
+def each_op_with(field, names):
+    pairs = [
+        (op, declared.name)
+        for op, definition in DEFINITIONS.items()
+        for declared in getattr(definition, field)
+        if declared.name in names and (field == "attr" or checks_values(op))
+    ]
     return pytest.mark.parametrize(("op", "name"), pairs)
 
 
-@with_inputs(*sorted(SIZES))
+def checks_values(op):
+    return RawCall(op, {}, {}).takes("validate") or "Splat" in op
+
+
+def checked_inputs(call, names):
+    return [name for name in names if checks_values(call.op) and name in call.inputs]
+
+
+def call_with(op, name):
+    return next(call for call in fullest_calls(op) if name in call.inputs)
+
+
+def ending_in(value, index):
+    return np.append(index.ravel()[:-1].astype(np.int64), value).reshape(index.shape)
+
+
+@each_op_with("attr", BAD_ATTRIBUTES)
+def test_attributes(device, op, name):
+    call = fullest_calls(op)[0]
+    rank = call.inputs[DEFINITIONS[op].input_arg[0].name].ndim
+    for value in BAD_ATTRIBUTES[name] + [rank, -rank - 1] * (name == "axis"):
+        assert_refused(call, f"{name}|size", **{name: value})
+
+
+@each_op_with("input_arg", SIZES)
 def test_absurd_sizes(device, op, name):
     for size in (-1, -(2**63), 2**40, 2**63 - 1):
-        assert_refused(CALLS[op], str(size), **{name: np.array(size)})
+        assert_refused(call_with(op, name), str(size), **{name: np.array(size)})
 
 
-@with_inputs(*INDICES)
+@each_op_with("input_arg", INDICES)
 def test_indices_out_of_range(device, op, name):
-    for value in (4, 2**31, 2**32, 2**63 - 1):
-        index = np.append(CALLS[op].inputs[name][:-1], value)
-        assert_refused(CALLS[op], f"{name} is {value}", **{name: index})
-
-
-@pytest.mark.parametrize(
-    "offsets", [[], [1, 6], [-1, 6], [0, 5], [0, 7], [0, 4, 3, 6], [0, 2**62, 6], [0, -(2**63), 6]]
-)
-def test_offsets(device, offsets):
-    call = CALLS["FastopsExpandOffsets"]
-    assert_refused(call, "offsets is", offsets=np.array(offsets, np.int64))
-
-
-@pytest.mark.parametrize("shape", [(2**10,), (2**12, 2**12)], ids=["4 TB", "64 PB"])
-def test_output_beyond_any_memory(device, shape):
-    inputs = {"src": np.ones((0, *shape), np.float32), "index": np.ones(0, np.int64)}
-    call = CALLS["FastopsScatter"]._replace(inputs=inputs).but(num_segments=np.array(2**30))
-    with pytest.raises((ValueError, tf.errors.OpError), match="too large to allocate"):
-        call.run()
+    call = call_with(op, name)
+    complaint = message(call.but(**{name: ending_in(2**20, call.inputs[name])}))
+    limit = int(re.search(r"below (\d+)", complaint)[1])
+    for value in (limit, 2**31, 2**32, 2**63 - 1):
+        assert_refused(call, f"{name} is {value}", **{name: ending_in(value, call.inputs[name])})
 
 
 def message(call, mode=lambda function: function):
@@ -124,31 +136,28 @@ def message(call, mode=lambda function: function):
 
 def mistakes_that_only_a_run_shows(call):
     """Where sizes are unknown to the trace, that is."""
-    tied = [
-        (name, axis)
-        for name, array in call.inputs.items()
-        for axis in range(array.ndim)
-        if f"{name}:{axis}" not in call.free.split()
-    ]
+    free = FREE_AXES.get(call.op, ())
+    tied = [(name, axis) for name, axis in axes_of(call) if f"{name}:{axis}" not in free]
     for name, axis in tied[:1]:
         yield {name: lengthened(call.inputs[name], axis)}
     for name in checked_inputs(call, INDICES):
-        yield {name: np.append(call.inputs[name][:-1], 2**32)}
+        yield {name: ending_in(2**32, call.inputs[name])}
     if call.op == "FastopsExpandOffsets":
-        yield {"offsets": np.array([0, 4, 3, 6])}
+        yield {"offsets": np.array([0, 4, 3, call.inputs["length"]])}
 
 
 def mistakes_that_a_trace_shows(call):
-    name, array = next(iter(call.inputs.items()))
-    yield {name: np.ones((2,) * 7, array.dtype)}
-    yield from ({name: [call.inputs[name]] * 2} for name in call.optional_inputs()[:1])
+    name = DEFINITIONS[call.op].input_arg[0].name
+    yield {name: np.ones((2,) * 7, call.inputs[name].dtype)}
+    yield from ({name: [call.inputs[name]] * 2} for name in call.given_optional_inputs()[:1])
     yield from ({name: bad[0]} for name, bad in BAD_ATTRIBUTES.items() if call.takes(name))
     yield from ({name: np.array(-1)} for name in checked_inputs(call, sorted(SIZES)))
 
 
-@each_call
+@each_op
 @pytest.mark.parametrize("xla", [False, True], ids=["graph", "xla"])
-def test_modes_share_their_messages(device, call, xla):
+def test_modes_share_their_messages(device, op, xla):
+    call = fullest_calls(op)[0]
     for mistakes, mode in [
         (mistakes_that_a_trace_shows, tf.function(jit_compile=xla, autograph=False)),
         (mistakes_that_only_a_run_shows, functools.partial(with_unknown_sizes, jit_compile=xla)),
@@ -161,9 +170,10 @@ def test_modes_share_their_messages(device, call, xla):
             assert ours[1].partition("\n\t [[")[0] in message(wrong, mode)  # less the node's name
 
 
-@each_call
+@each_op
 @pytest.mark.parametrize("xla", [False, True], ids=["graph", "xla"])
-def test_modes_share_their_results(device, call, xla):
+def test_modes_share_their_results(device, op, xla):
+    call = fullest_calls(op)[0]
     traced = call.run(tf.function(jit_compile=xla, autograph=False))
     eager = call.run()
     assert [output.shape for output in traced] == [output.shape for output in eager]

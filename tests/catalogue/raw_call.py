@@ -1,3 +1,5 @@
+"""Calls of the raw ops, for the tests to spoil."""
+
 import re
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session  # nothing public lists the op definitions
 
 import tf_fastops as fo
+from tf_fastops._node import Node
 
 LIBRARY = tf.load_op_library(fo.library_path())
 DEFINITIONS = {
@@ -16,15 +19,13 @@ DEFINITIONS = {
     ).op
     if op.name.startswith(("Fastops", "Bilateral"))
 }
-SIZES = {"num_segments", "length", "grid_height", "grid_width", "grid_depth"}
+SIZES = {i.name for op in DEFINITIONS.values() for i in op.input_arg if i.type_attr == "Tsize"}
 
 
 class RawCall(NamedTuple):
     op: str
     inputs: dict  # arrays; None, or no entry, leaves an optional one out, and a list repeats it
     attributes: dict
-    free: str = ""  # the axes that no other argument ties down, such as "grid:1 grid:2"
-    needed: str = ""  # inputs that are optional in form, and that this call cannot do without
 
     def but(self, **changes):
         names = {argument.name for argument in DEFINITIONS[self.op].input_arg}
@@ -43,6 +44,9 @@ class RawCall(NamedTuple):
         return [
             argument.name for argument in DEFINITIONS[self.op].input_arg if argument.number_attr
         ]
+
+    def given_optional_inputs(self):
+        return [name for name in self.optional_inputs() if name in self.present()]
 
     def describe(self):
         shapes = {n: f"{a.dtype}{list(a.shape)}" for n, a in self.present().items()}
@@ -66,6 +70,33 @@ class RawCall(NamedTuple):
     def run(self, mode=lambda function: function):
         function, tensors = self.prepared()
         return mode(function)(tensors)
+
+
+def _options(node, op):
+    """Less those by which a trace skips a check that another op has made."""
+    counts = {argument.number_attr for argument in op.input_arg}
+    inferred = counts | {argument.type_attr for argument in op.input_arg}
+    names = [a.name for a in op.attr if a.name not in inferred]
+    return node.attributes(*(name for name in names if not name.endswith(("validate", "shared"))))
+
+
+def raw_calls_in(function, tensors):
+    """Each use of one of our ops in a trace of the function, with the values that reach it."""
+    uses = []
+
+    def inputs_of_our_ops(*tensors):
+        function(*tensors)
+        operations = tf.compat.v1.get_default_graph().get_operations()
+        ours = [op for op in operations if op.type in DEFINITIONS]
+        uses.extend((op.type, Node(op, op.inputs)) for op in ours)
+        return [{name: node.inputs[name] for name in node.present} for _, node in uses]
+
+    with tf.device("/CPU:0"):
+        values = tf.function(inputs_of_our_ops, autograph=False)(*tensors)
+    return [
+        RawCall(op, {n: np.array(x) for n, x in inputs.items()}, _options(node, DEFINITIONS[op]))
+        for (op, node), inputs in zip(uses, values, strict=True)
+    ]
 
 
 def floats(**shapes):
