@@ -11,7 +11,6 @@ from .. import _convert
 from .._convert import Size, TensorLike
 
 MOST_GRID_ELEMENTS = 2**28  # kMaxGridElements of the kernels
-_LARGEST = sys.float_info.max
 
 
 def _check_positions(name: str, array: np.ndarray) -> None:
@@ -51,9 +50,10 @@ def index_of(value: TensorLike) -> tf.Tensor | None:
 def finite_number(name: str, value: Any, may_be_zero: bool = False) -> float:
     number = tf.get_static_value(value) if _convert.is_tensor(value) else value
     number = number.item() if getattr(number, "shape", None) == () else number
-    if isinstance(number, bool) or not isinstance(number, numbers.Real):
+    is_real = isinstance(number, numbers.Real) and not isinstance(number, bool)
+    if not is_real:
         raise TypeError(f"{name} is {value!r}; it must be a number that is known when tracing")
-    if not (number < _LARGEST and -number < _LARGEST):
+    if not abs(number) <= sys.float_info.max:
         said = "too large" if isinstance(number, numbers.Rational) else number
         raise ValueError(f"{name} is {said}; it must be a finite float")
     if float(number) <= 0 and not (may_be_zero and number == 0):
