@@ -13,6 +13,9 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+    parser.addoption(
+        "--require-packages", action="store_true", help="fail, not skip, without a package"
+    )
     parser.addoption("--slow", action="store_true", help="also run the long tests")
     parser.addoption("--examples", type=int, default=60, help="for each property test")
 
@@ -37,6 +40,23 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group("huge"))
         if item.get_closest_marker("slow") and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip("needs --slow"))
+
+
+def _unless_a_package_is_missing(report, config):
+    is_missing = report.skipped and "could not import" in str(report.longrepr)  # by importorskip
+    if is_missing and config.getoption("--require-packages"):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _unless_a_package_is_missing((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _unless_a_package_is_missing((yield), collector.config)
 
 
 def need_gpu(config):

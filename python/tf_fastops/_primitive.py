@@ -20,7 +20,7 @@ class Known(NamedTuple):
     function: Callable[[tf.Tensor], tf.Tensor]
     argument: list[Any]
     result: list[float]
-    gradient: list[float]  # of the sum of the results
+    gradient: list[float]  # of the sum of the results; empty if the op has none
 
 
 class Primitive:

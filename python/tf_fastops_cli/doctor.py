@@ -51,7 +51,7 @@ def examine() -> list[str]:
 
     import tensorflow as tf
 
-    from . import known_values
+    from . import trials
 
     tf.get_logger().setLevel("ERROR")  # it would take the many small functions for retracing
     info = fo.build_info()
@@ -67,10 +67,10 @@ def examine() -> list[str]:
             "TensorFlow sees no GPU. To use it, `pip install 'tensorflow[and-cuda]'` in place of "
             "tensorflow-cpu, and check CUDA_VISIBLE_DEVICES.",
         )
-    width = max(map(len, known_values.KNOWN))
+    width = max(map(len, trials.KNOWN))
     for device in ["CPU:0", *(f"GPU:{number}" for number in range(len(gpus)) if info["cuda"])]:
-        failures = known_values.failures(device)
-        for name in known_values.KNOWN:
+        failures = trials.failures(device)
+        for name in trials.KNOWN:
             _show(device, f"{name:{width}} {'FAILED' if name in failures else 'ok'}")
         # They nearly always share one cause.
         problems += [f"{name} on {device}: {why}" for name, why in failures.items()][:1]

@@ -5,8 +5,8 @@ import numpy as np
 import tf_fastops as fo
 from bilateral import reference
 from bilateral import reference_photographs as photographs
-from catalogue.case import Case, uniform_draws
-from catalogue.raw_call import RawCall, floats, sizes_of
+from case import Case, uniform_draws
+from raw_call import RawCall, floats, sizes_of
 
 _uniform = uniform_draws()
 

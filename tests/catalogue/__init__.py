@@ -10,9 +10,9 @@ import functools
 import pytest
 
 from bilateral import cases as bilateral
-from catalogue.raw_call import raw_calls_in
 from graph import cases as graph
 from hadamard import cases as hadamard
+from raw_call import raw_calls_in
 from scatter import cases as scatter
 
 _FAMILIES = (bilateral, hadamard, scatter, graph)

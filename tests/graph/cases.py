@@ -4,9 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
-from catalogue.case import Case, uniform_draws
-from catalogue.raw_call import RawCall, floats, sizes_of
+from case import Case, uniform_draws
 from graph import reference
+from raw_call import RawCall, floats, sizes_of
 from scatter.cases import INDEX, RAW_INDEX, SOURCE, raw_grouping
 
 _uniform = uniform_draws()

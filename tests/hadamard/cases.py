@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
-from catalogue.case import Case, uniform_draws
-from catalogue.raw_call import RawCall, floats
+from case import Case, uniform_draws
 from hadamard import reference
 from hadamard import reference_quantization as quantization
+from raw_call import RawCall, floats
 
 _uniform = uniform_draws()
 _SIGNS = fo.random_signs(4, 0)

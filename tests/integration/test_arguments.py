@@ -16,7 +16,7 @@ JUNK = {
     "text": "x",
     "object": object(),
     "dict": {"a": 1},
-    "uneven list": [[1], [1, 2]],
+    "uneven list": [[1], [1, 2], [3]],
     "list with None": [tf.constant(1.0), None, 2],
     "complex": np.ones(3, complex),
     "long double": np.ones(3, np.longdouble),

@@ -110,7 +110,7 @@ def test_names_are_distinct():
 
 
 def test_device_time_of_tensorflows_kernels(gpu):
-    pytest.importorskip("torch")
+    pytest.importorskip("torch", reason="PyTorch is in no extra")
     job = Job("job", Hadamard(32, 256), clock="device", xla_peers=False)
     (row,) = contest.run([job], contest.Settings(gpu=True))
     assert row["failures"] == [] and row["clock"] == "device"

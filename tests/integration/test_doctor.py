@@ -1,11 +1,14 @@
+import functools
+
 import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
-from catalogue.raw_call import DEFINITIONS
+from catalogue import ALL_CASES
 from integration.processes import start_python
-from support import our_ops
-from tf_fastops_cli import known_values, main
+from raw_call import raw_calls_in
+from tf_fastops._primitive import Known
+from tf_fastops_cli import main, trials
 
 
 def test_report(device, capsys):
@@ -15,20 +18,23 @@ def test_report(device, capsys):
     for fact in [tf.__version__, info["cpu_target"], *info["cuda_architectures"], "driver"]:
         assert fact in printed
     lines = [line.split() for line in printed.splitlines() if line.startswith(device[1:])]
-    assert [words[-1] for words in lines] == ["ok"] * len(known_values.KNOWN)
+    assert [words[-1] for words in lines] == ["ok"] * len(trials.KNOWN)
     assert printed.endswith("No problems found.\n")
 
 
-def test_tries_every_op():
-    used = set()
-    for known in known_values.KNOWN.values():
-        traced = tf.function(known.run, autograph=False).get_concrete_function(
-            tf.constant(known.argument, tf.float32)
-        )
-        used |= our_ops(traced.graph.as_graph_def())
-    # Forms of other ops, with the same kernels: for saved graphs, and for plain eager calls.
-    other_forms = {"FastopsGatherScatter", *(n for n in DEFINITIONS if "FastopsPlain" in n)}
-    assert used == {n for n in DEFINITIONS if n.startswith("Fastops")} - other_forms
+def ops_in(function, *tensors):
+    return {call.op for call in raw_calls_in(function, tensors)}
+
+
+def test_tries_every_op_that_a_function_uses():
+    """The rest serve stored models, on the same kernels."""
+    tried, used = set(), set()
+    for known in trials.KNOWN.values():
+        argument = tf.constant(known.argument, tf.float32)
+        tried |= ops_in(functools.partial(trials.with_gradient, known), argument)
+    for case in ALL_CASES.values():
+        used |= ops_in(case.with_gradients, *case.tensors())
+    assert used <= tried
 
 
 @pytest.mark.parametrize(
@@ -39,8 +45,9 @@ def test_tries_every_op():
     ],
 )
 def test_op_that_goes_wrong(change, message, monkeypatch, capsys):
-    spoiled = known_values.KNOWN["gather"]._replace(**change)
-    monkeypatch.setattr(known_values, "KNOWN", {"gather": spoiled})
+    known = Known(lambda values: fo.gather(values, [1, 0, 1]), [3, 7], [7, 3, 7], [1, 2])
+    spoiled = known._replace(**change)
+    monkeypatch.setattr(trials, "KNOWN", {"gather": spoiled})
     with pytest.raises(SystemExit, match="1"):
         main(["doctor"])
     printed = capsys.readouterr()

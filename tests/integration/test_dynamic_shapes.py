@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import tf_fastops as fo
+from case import Case
 from catalogue import CASES
-from catalogue.case import Case
 from integration.processes import run_python
 from scatter.cases import INDEX
 from support import assert_same, rejected

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from catalogue import fullest_calls
-from catalogue.raw_call import DEFINITIONS
+from raw_call import DEFINITIONS
 
 TOTAL = 100_000
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 from catalogue import fullest_calls
-from catalogue.raw_call import DEFINITIONS, SIZES
+from raw_call import DEFINITIONS, SIZES
 from strategies import generators, traced_modes
 
 NUMBERS = [0, 1, 2, 3, 4, 7, -1, -2, 2**31, 2**32, 2**63 - 1, -(2**31), -(2**63)]

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from catalogue import FREE_AXES, fullest_calls, raw_calls
-from catalogue.raw_call import DEFINITIONS, SIZES, RawCall
+from raw_call import DEFINITIONS, SIZES, RawCall
 from strategies import with_unknown_sizes
 from support import rejected
 from tolerance import assert_within

@@ -4,8 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
-from catalogue.case import Case, uniform_draws
-from catalogue.raw_call import RawCall, floats, sizes_of
+from case import Case, uniform_draws
+from raw_call import RawCall, floats, sizes_of
 from scatter import reference
 
 INDEX = np.array([2, 0, -1, 2, 0, 2, 4])  # with padding, a lone element and empty segments

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from catalogue.raw_call import RawCall
+from raw_call import RawCall
 from support import rejected
 
 
