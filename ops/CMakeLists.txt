@@ -27,7 +27,7 @@ endfunction()
 
 compile_together(core registry.cc core/*.cc core/cpu/*.cc)
 compile_together(bilateral bilateral/*.cc bilateral/*/*plan.cc)
-compile_together(hadamard hadamard/*.cc)
+compile_together(hadamard hadamard/*.cc hadamard/*/*plan.cc)
 compile_together(scatter scatter/*.cc scatter/cpu/scalar/*.cc)
 compile_together(scatter_for_gpu scatter/cuda/*.cc)
 compile_together(graph graph/*.cc)
@@ -66,7 +66,7 @@ if(FASTOPS_CUDA)
   compile_together(scatter_cuda scatter/cuda/*.cu)
   compile_together(graph_cuda graph/cuda/*.cu)
   # These take long enough to keep a core busy alone.
-  set_source_files_properties(hadamard/cuda/transform.cu scatter/cuda/reduce_32.cu
+  set_source_files_properties(hadamard/cuda/hadamard_transform.cu scatter/cuda/reduce_32.cu
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_compile_definitions(kernel_options INTERFACE
     FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")

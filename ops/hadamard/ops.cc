@@ -1,39 +1,18 @@
 #include "hadamard/ops.h"
 
-#include "hadamard/base.h"
-#include "hadamard/plan.h"
+#include "hadamard/cpu/plan.h"
+#include "hadamard/cuda/plan.h"
+#include "hadamard/hadamard_quantize.h"
 
 namespace fastops::hadamard {
 namespace {
 
-Shapes infer(const Call& call) {
-  Shape x = call.shape("x");
-  const int64_t block = call.integer("block_size");
-  parse_scale(call.text("scale"));
-  check_base(call.text("base"));
-  require(block >= 0, "block_size is ", block, "; it must be positive, or 0 for the whole axis");
-  if (block) base_order(block, call.text("base"));
-  if (!x.ranked) return {{"y", x}};
-
-  int64_t& length = x.dims[resolve_axis(call.integer("axis"), x, "x")];
-  if (call.has("signs")) {
-    require(call.shape("signs").matches({length}), "signs has shape ", call.shape("signs"),
-            "; it must be a vector as long as the axis, ", Shape{length});
-    length = either(length, call.shape("signs")[0]);
-  }
-  if (length > 0 && block) {
-    require(length % block == 0, "block_size is ", block, "; it must divide the axis, of length ",
-            length);
-  } else if (length > 0) {
-    base_order(length, call.text("base"));
-  }
-  return {{"y", x}};
-}
-
 bool is_empty(const Call& call) { return call.shape("x").elements() == 0; }
 
 int64_t scratch_bytes(const Call& call, Device device) {
-  return is_empty(call) ? 0 : Buffers(transform_of(call), device).bytes;
+  if (is_empty(call)) return 0;
+  const Transform p = transform_of(call);
+  return device == Device::cpu ? CpuBuffers(p).bytes : CudaBuffers(p).bytes;
 }
 
 // float64 is cast beforehand, since the rotation is in float32.
@@ -56,7 +35,7 @@ OpDescription with_quantization_kernels(OpDescription op) {
   return op;
 }
 
-OpDescription transform_op() {
+OpDescription hadamard_transform() {
   return {.name = "FastopsHadamard",
           .inputs = {{"x", "T"}, {"signs", "T", Argument::optional}},
           .outputs = {{"y", "T"}},
@@ -64,7 +43,7 @@ OpDescription transform_op() {
           .attributes = {kFloatTypes, "scale: string = '1'", "normalize: bool = false",
                          "axis: int = -1", "transpose: bool = false", "block_size: int = 0",
                          "base: string = ''"},
-          .infer = infer,
+          .infer = infer_hadamard_transform,
           .scratch_bytes = scratch_bytes,
           .cpu =
               [](const Call& call, const Threads& threads) {
@@ -84,22 +63,22 @@ std::vector<OpDescription> ops() {
   const std::string code_types = "Tcodes: {int8, uint8} = DT_INT8";
   const std::string scale_types = "Tscales: {float, uint8} = DT_FLOAT";
   return {
-      transform_op(),
+      hadamard_transform(),
       with_quantization_kernels({.name = "FastopsHadamardQuantize",
                                  .inputs = {x, signs},
                                  .outputs = {codes, scales},
                                  .attributes = {group_size, code_types, scale_types},
-                                 .infer = infer_quantize}),
+                                 .infer = infer_hadamard_quantize}),
       with_quantization_kernels({.name = "FastopsHadamardDequantize",
                                  .inputs = {codes, scales, signs},
                                  .outputs = {{"y", "Ty"}},
                                  .attributes = {code_types, scale_types, concat("Ty", kRowTypes)},
-                                 .infer = infer_dequantize}),
+                                 .infer = infer_hadamard_dequantize}),
       with_quantization_kernels({.name = "FastopsHadamardFakeQuantize",
                                  .inputs = {x, signs},
                                  .outputs = {{"y", "T"}},
                                  .attributes = {group_size},
-                                 .infer = infer_fake_quantize})};
+                                 .infer = infer_hadamard_fake_quantize})};
 }
 
 }  // namespace fastops::hadamard

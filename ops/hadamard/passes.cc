@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/strategy.h"
+
 namespace fastops::hadamard {
 namespace {
 
@@ -61,11 +63,26 @@ std::vector<Pass> best_split(const Transform& p, int64_t elements, Tiling tiling
   return passes;
 }
 
-}  // namespace
-
 bool needs_between(const Transform& p, Tiling tiling) {
   return traits_of(p.y.dtype).computed_in != p.y.dtype &&
          best_split(p, p.elements, tiling).size() > 1;
+}
+
+// As many elements as fit in `bytes`, in equal rounds of whole transforms.
+int64_t round_elements(const Transform& p, int64_t bytes) {
+  // A round must also start at the first sign.
+  const int64_t slab = (p.has_signs ? p.length : int64_t{p.order} << p.bits) * p.inner;
+  const int64_t slabs = p.elements / slab;
+  const int64_t most = part_size(max_of(bytes / int{sizeof(float)} / slab, 1), 2);
+  return ceil_div(slabs, ceil_div(slabs, most)) * slab;
+}
+
+}  // namespace
+
+Between take_between(const Transform& p, Tiling tiling, Arena& arena) {
+  if (!needs_between(p, tiling)) return {};
+  const int64_t elements = round_elements(p, p.scratch_limit - arena.bytes());
+  return {arena.take<float>(elements), elements};
 }
 
 std::vector<Pass> passes_of(const Transform& p, Tiling tiling, const Between& between,

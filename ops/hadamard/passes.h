@@ -2,7 +2,8 @@
 #pragma once
 
 #include "core/divisor.h"
-#include "hadamard/problem.h"
+#include "core/scratch.h"
+#include "hadamard/hadamard_transform.h"
 
 namespace fastops::hadamard {
 
@@ -66,7 +67,8 @@ struct Between {
   int64_t elements;
 };
 
-bool needs_between(const Transform& p, Tiling tiling);
+// As much as the scratch limit leaves, or nothing if the passes need none.
+Between take_between(const Transform& p, Tiling tiling, Arena& arena);
 
 // The passes of every round. A round's last one has the base matrix, if there is one. Passes
 // commute, so they may also run `backwards`.

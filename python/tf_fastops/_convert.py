@@ -3,6 +3,7 @@
 import functools
 import numbers
 import operator
+import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -174,6 +175,16 @@ def size(name: str, value: Any) -> Size:
     if not 0 <= count <= INT64_MAX:
         raise ValueError(f"{name} is {count}; it must be from 0 to 2**63 - 1")
     return count
+
+
+def check_memory(name: str, value: int, needed_bytes: int) -> None:
+    """Refuses a size before NumPy does, without naming it, or the system kills the process."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed_bytes > memory:
+        shown = value if value <= INT64_MAX else "beyond 2**63"
+        raise ValueError(
+            f"{name} is {shown}, which needs more than this machine's {memory >> 30} GiB of memory"
+        )
 
 
 def length(name: str, tensor: tf.Tensor, axis: int) -> Size:

@@ -26,7 +26,7 @@ def _pairs(gpu: bool) -> Iterator[tuple[str, Case, Case]]:
             replace(case, pixels=(1, 4 * height, 5 * width // 2)),
         )
     rows = Hadamard(4096, elements=2**27 if gpu else 2**24)
-    yield "hadamard 4096, rows", rows, replace(rows, elements=10 * rows.elements)
+    yield "hadamard_transform 4096, rows", rows, replace(rows, elements=10 * rows.elements)
     shift = 2 * gpu
     wide, narrow = (
         Scatter(2**20 << shift, 64, 2**16 << shift),
@@ -51,13 +51,13 @@ def _on_gpu(case: Case) -> tuple[float, int]:
 
 def _on_cpu(case: Case) -> tuple[float, int]:
     from .frameworks import TensorFlow, tensorflow_call
-    from .tasks import base, graphs, photographs, rotations, scatter
+    from .tasks import base, graphs, hadamard, photographs, scatter
 
     task: base.Task
     if isinstance(case, Bilateral):
         task = photographs.SliceApply(case.pixels, case.backward)
     elif isinstance(case, Hadamard):
-        task = rotations.Hadamard(case.n, case.elements)
+        task = hadamard.Hadamard(case.n, case.elements)
     elif case.messages:
         graph = graphs.Graph(case.segments, case.rows)
         task = graphs.Layer(graph, features=case.width, backward=False)

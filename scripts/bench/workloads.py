@@ -66,11 +66,11 @@ def _bilateral_on_gpu() -> Iterator[Workload]:
 def _hadamard_on_gpu() -> Iterator[Workload]:
     for column, dtype in enumerate((np.float32, bfloat16)):
         for n, targets in HADAMARD.items():
-            name = f"hadamard {n} {np.dtype(dtype).name}"
+            name = f"hadamard_transform {n} {np.dtype(dtype).name}"
             yield Workload(name, Hadamard(n, dtype), targets[column])
-    yield Workload("hadamard 4096 with signs", Hadamard(4096, signs=True))
-    yield Workload("hadamard 128 on a middle axis", Hadamard(128, inner=1024))
-    yield Workload("hadamard 4096 on a middle axis", Hadamard(4096, inner=1024))
+    yield Workload("hadamard_transform 4096 with signs", Hadamard(4096, signs=True))
+    yield Workload("hadamard_transform 128 on a middle axis", Hadamard(128, inner=1024))
+    yield Workload("hadamard_transform 4096 on a middle axis", Hadamard(4096, inner=1024))
 
 
 def _scatter_on_gpu() -> Iterator[Workload]:

@@ -41,8 +41,8 @@ def _expected_fake(x):
 
 
 CASES = {
-    "hadamard": _transform((2, 24), scale=0.5, normalize=True, block_size=24),
-    "hadamard_transposed": _transform((24, 2), axis=0, transpose=True, block_size=12),
+    "hadamard_transform": _transform((2, 24), scale=0.5, normalize=True, block_size=24),
+    "hadamard_transform_transposed": _transform((24, 2), axis=0, transpose=True, block_size=12),
     "hadamard_quantize": Case(
         _round_trip, _expected_round_trip, _uniform((3, 4)), smooth=False, tolerance=1e-6
     ),

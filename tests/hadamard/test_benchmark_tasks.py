@@ -2,7 +2,7 @@ import pytest
 
 from bench import contest
 from bench.jobs import Job
-from bench.tasks.rotations import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
+from bench.tasks.hadamard import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
 
 TASKS = {
     "graph": [

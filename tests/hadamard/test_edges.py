@@ -9,7 +9,8 @@ import tensorflow as tf
 import tf_fastops as fo
 from hadamard import reference
 from support import rejected
-from tf_fastops._hadamard import calls
+from tf_fastops._hadamard.matrices import base_matrix
+from tf_fastops._native import ops
 
 ORDERS = [n for n in range(1, 257) if reference.base_for(n) is not None]
 
@@ -27,7 +28,7 @@ def test_every_matrix_follows_its_definition():
 
 def test_orders_up_to_1024():
     def base_order(n):
-        return len(calls.base_matrix(n, ""))
+        return len(base_matrix(n, ""))
 
     assert [base_order(n) for n in (1600, 2880, 10944, 29568)] == [200, 180, 684, 924]
     for n in (684, 924, 1020):
@@ -50,7 +51,7 @@ def test_a_base_or_signs_changed_in_place_are_read_again():
 
 def test_an_empty_scale_is_refused():
     with rejected("scale is ''"):
-        calls.ops.fastops_hadamard(tf.ones(2), [], scale="")
+        ops.fastops_hadamard(tf.ones(2), [], scale="")
 
 
 def test_matrices_never_change():
@@ -133,6 +134,30 @@ def test_every_mode_and_device_gives_the_same_message(device, mode):
         mode(BAD["must divide the axis"])()
 
 
-def test_matrix_beyond_any_memory():
-    with pytest.raises(MemoryError):
-        fo.hadamard_matrix(2**28)
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("n is 268435456", lambda: fo.hadamard_matrix(2**28)),
+        ("n is 10000000000000,", lambda: fo.random_signs(10**13, 0)),
+        ("n is beyond", lambda: fo.random_signs(10**5000, 0)),
+        ("units is", lambda: fo.layers.Fastfood(10**13)),
+        ("the input's last size is", lambda: fo.layers.Fastfood(4).build((1, 2**50))),
+        ("the input's axis is", lambda: fo.layers.Hadamard(signs_seed=0).build((1, 2**50))),
+    ],
+)
+def test_sizes_beyond_any_memory(name, function):
+    with pytest.raises(ValueError, match=f"{name}.* GiB of memory"):
+        function()
+
+
+@pytest.mark.parametrize("axis", [0, -2, 1])
+def test_vectorized_map_needs_no_loop(axis):
+    x, signs = tf.random.normal([3, 4, 4]), fo.random_signs(4, 0)
+
+    def function(x):
+        y = fo.hadamard_transform(x, axis=axis, signs=signs)
+        back = fo.hadamard_dequantize(fo.hadamard_quantize(y))
+        return back + fo.hadamard_fake_quantize(y, "int4")
+
+    mapped = tf.vectorized_map(function, x, fallback_to_while_loop=False)
+    np.testing.assert_array_equal(mapped, [function(each) for each in x])

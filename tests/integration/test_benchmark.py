@@ -12,8 +12,8 @@ from bench.sweep.scatter import Drawn
 from bench.tasks.base import Composition
 from bench.tasks.fused_layers import Attention, AttentionStep, EdgeTerms
 from bench.tasks.graphs import GineStep, Graph, Layer, Step
+from bench.tasks.hadamard import Hadamard
 from bench.tasks.photographs import SliceApply
-from bench.tasks.rotations import Hadamard
 from bench.tasks.scatter import Pillars, Scatter
 
 GRAPH = Graph(40, 90, "popular")

@@ -205,7 +205,7 @@ def test_boolean_mask_under_auto_clustering(monkeypatch):
             x, index = x[index >= 0], index[index >= 0]
             return fo.scatter_sum(x, index), fo.scatter_sum(x, index, 0, None, tf.size(x))
 
-        cases = [masked(CASES[name]) for name in ("slice", "hadamard", "mean", "from_index")]
+        cases = [masked(CASES[name]) for name in ("slice", "hadamard_transform", "mean", "from_index")]
         for function, arguments in [*cases, (counted, [tf.ones(7), tf.constant(INDEX)])]:
             traced = tf.function(function, autograph=False)
             expected = function(*arguments)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/cpu/simd.h"
-#include "hadamard/plan.h"
+#include "hadamard/cpu/plan.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::hadamard::FASTOPS_TARGET {

@@ -3,7 +3,7 @@
 
 #include "core/cpu/simd.h"
 #include "hadamard/base.h"
-#include "hadamard/plan.h"
+#include "hadamard/cpu/plan.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::hadamard::FASTOPS_TARGET {

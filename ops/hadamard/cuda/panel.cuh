@@ -9,7 +9,7 @@
 
 #include "core/pack.h"
 #include "hadamard/cuda/butterflies.cuh"
-#include "hadamard/plan.h"
+#include "hadamard/cuda/plan.h"
 
 namespace fastops::hadamard {
 

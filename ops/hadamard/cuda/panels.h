@@ -1,7 +1,7 @@
 // The strategy `CudaProduct::panels`.
 #pragma once
 
-#include "hadamard/plan.h"
+#include "hadamard/cuda/plan.h"
 
 namespace fastops::hadamard {
 

@@ -1,7 +1,7 @@
 // The middle step of `Rotation::in_steps`.
 #pragma once
 
-#include "hadamard/quantization.h"
+#include "hadamard/hadamard_quantize.h"
 
 namespace fastops::hadamard {
 

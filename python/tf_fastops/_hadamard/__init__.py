@@ -1,6 +1,8 @@
-from . import gradients as gradients
-from .functions import hadamard_matrix, hadamard_transform, random_signs
-from .quantization import Quantized, hadamard_dequantize, hadamard_fake_quantize, hadamard_quantize
+from .hadamard_dequantize import hadamard_dequantize
+from .hadamard_fake_quantize import hadamard_fake_quantize
+from .hadamard_quantize import Quantized, hadamard_quantize
+from .hadamard_transform import hadamard_transform
+from .matrices import hadamard_matrix, random_signs
 
 __all__ = [
     "Quantized",

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from .. import _convert
 from .._convert import TensorLike
+from .._internals import EagerTensor
 
-_EagerTensor = tf.__internal__.EagerTensor
 _FLOATS = {id(dtype): dtype for dtype in _convert.FLOATS}  # a dtype's own hash and `==` are slow
 _MOST_SIGNS_KEPT = 1 << 15
 
@@ -32,8 +32,8 @@ def _kept_signs(entries: bytes, stored: np.dtype, dtype_id: int) -> tf.Tensor:
 
 def with_signs(x: TensorLike, signs: TensorLike) -> list[tf.Tensor]:
     """Both as tensors of one float dtype. The signs may stay None."""
-    if type(x) is _EagerTensor and id(dtype := x.dtype) in _FLOATS:
-        if signs is None or (type(signs) is _EagerTensor and signs.dtype is dtype):
+    if type(x) is EagerTensor and id(dtype := x.dtype) in _FLOATS:
+        if signs is None or (type(signs) is EagerTensor and signs.dtype is dtype):
             return [x, signs]
         if _are_kept(signs):
             return [x, _kept_signs(signs.tobytes(), signs.dtype, id(dtype))]
@@ -47,6 +47,12 @@ def signs_as(dtype: tf.DType, signs: TensorLike) -> tf.Tensor | None:
         return _kept_signs(signs.tobytes(), signs.dtype, id(dtype))
     (tensor,) = _convert.data(_convert.FLOATS + _convert.INTEGERS, signs=signs)
     return tensor if tensor.dtype is dtype else tf.cast(tensor, dtype)
+
+
+def at_most_32_bits(x: tf.Tensor, signs: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor | None]:
+    if x.dtype is not tf.float64:
+        return x, signs
+    return tf.cast(x, tf.float32), None if signs is None else tf.cast(signs, tf.float32)
 
 
 def run_size(name: str, size: int | None) -> int:

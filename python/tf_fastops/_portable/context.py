@@ -8,7 +8,7 @@ import tensorflow as tf
 from .. import _forms
 from .._primitive import _placeholder
 from .._primitive import portable as portable
-from . import graph, hadamard, scatter, segments
+from . import graph, scatter, segments
 
 
 def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,6 +29,6 @@ def _with_shape_rule(native: Callable[..., Any], form: Callable[..., Any]) -> Ca
 
 _forms.FORMS |= {
     native.__name__: _with_shape_rule(native, form)
-    for family in (graph, hadamard, scatter, segments)
+    for family in (graph, scatter, segments)
     for native, form in family.FORMS.items()
 }

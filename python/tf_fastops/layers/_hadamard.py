@@ -29,6 +29,10 @@ class Hadamard(Layer):
 
     With `signs_seed`, it holds `fo.random_signs(length, signs_seed)` as the weight `signs`, which
     is not trained. A layer that differs only in `transpose` is its inverse.
+
+    Example:
+        >>> fo.layers.Hadamard()(tf.ones([1, 4])).numpy().tolist()
+        [[2.0, 0.0, 0.0, 0.0]]
     """
 
     _arguments = ("normalize", "axis", "transpose", "block_size", "base", "signs_seed")
@@ -54,7 +58,9 @@ class Hadamard(Layer):
 
     def build(self, input_shape: Shape) -> None:
         if self.signs_seed is not None:
-            signs = random_signs(_known_length(input_shape, self.axis), self.signs_seed)
+            length = _known_length(input_shape, self.axis)
+            _convert.check_memory("the length of the input's axis", length, 12 * length)
+            signs = random_signs(length, self.signs_seed)
             self.signs = self._add_array("signs", signs, trainable=False)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -90,13 +96,19 @@ class Fastfood(Layer):
     Args:
         units: The length of the output's last axis.
         seed: For the first values of G, Π and B.
+
+    Example:
+        >>> fo.layers.Fastfood(100)(tf.ones([2, 30])).shape
+        TensorShape([2, 100])
     """
 
     _arguments = ("units", "seed")
+    _BUILD_BYTES = 48  # for each unit: the weights, and the arrays that they are drawn in
 
     def __init__(self, units: int, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.units = at_least(1, "units", units)
+        _convert.check_memory("units", self.units, self._BUILD_BYTES * self.units)
         self.seed = None if seed is None else at_least(0, "seed", seed)
         self.supports_masking = True
 
@@ -104,6 +116,7 @@ class Fastfood(Layer):
         self._features = at_least(1, "the input's last size", _known_length(input_shape, -1))
         self._size = size = 1 << (self._features - 1).bit_length()
         self._blocks = -(-self.units // size)
+        _convert.check_memory("the input's last size", self._features, self._BUILD_BYTES * size)
         # Python's generator is one that keras.utils.set_random_seed sets.
         rng = np.random.default_rng(random.getrandbits(64) if self.seed is None else self.seed)
         positions = np.arange(self._blocks * size)

@@ -2,14 +2,14 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 
 from .. import _convert
 from .._hadamard import hadamard_transform, random_signs
-from .._hadamard.calls import base_matrix
+from .._hadamard.matrices import base_matrix
+from .._internals import layers_in
 from ._hadamard import Hadamard
 
 _LARGEST_ORDER = 64  # a larger base matrix costs more time than its longer block is worth
@@ -27,6 +27,11 @@ def rotate_dense(model: keras.Model, seed: int = 0, *, name: str | None = None) 
         model: A built Sequential or functional model. It is left alone.
         seed: For the rotations' signs.
         name: The copy's name; by default the model's.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input([64]), keras.layers.Dense(8, name="head")])
+        >>> [layer.name for layer in fo.rotate_dense(model).layers]
+        ['head_rotation', 'head']
     """
     if not _is_graph(model):
         raise TypeError(f"model is {model!r}; it must be a Sequential or functional Keras model")
@@ -38,10 +43,6 @@ def rotate_dense(model: keras.Model, seed: int = 0, *, name: str | None = None) 
     if rewriter.missed:
         warnings.warn(f"rotate_dense could not reach {'; '.join(rewriter.missed)}", stacklevel=2)
     return rotated
-
-
-def _layers_in(layer: keras.Layer) -> Iterator[keras.Layer]:
-    yield from layer._flatten_layers()  # nothing public lists the layers in a layer
 
 
 def _is_graph(layer: Any) -> bool:
@@ -58,7 +59,7 @@ def _custom_objects(model: keras.Model) -> dict[str, Any]:
     """The model's own classes and activations, so that copying needs none to be registered."""
     parts: list[Any] = [
         part
-        for layer in _layers_in(model)
+        for layer in layers_in(model)
         for part in (type(layer), getattr(layer, "activation", None))
     ]
     return {
@@ -74,7 +75,7 @@ def _block_size(length: int) -> int:
     for odd in range(1, _LARGEST_ORDER, 2):
         size = odd * (length & -length)
         try:
-            if length % size == 0 and len(base_matrix(size, "")) <= _LARGEST_ORDER:
+            if length % size == 0 and len(base_matrix(size)) <= _LARGEST_ORDER:
                 longest = size
         except ValueError:  # there is no transform of this size
             continue
@@ -100,7 +101,7 @@ class _Rewriter:
     def __init__(self, model: keras.Model, seed: int) -> None:
         self.missed: list[str] = []
         self._seed = seed
-        self._names = {layer.name for layer in _layers_in(model)}
+        self._names = {layer.name for layer in layers_in(model)}
         self._copies: dict[int, Any] = {}  # so that a shared layer stays shared
         self._rotations: dict[int, Hadamard] = {}  # by the copy that each comes before
 
@@ -144,7 +145,7 @@ class _Rewriter:
         if _is_graph(layer):
             return self.graph(layer, layer.name)
         if not isinstance(layer, _PROJECTIONS):
-            if inner := [each.name for each in _layers_in(layer) if isinstance(each, _PROJECTIONS)]:
+            if inner := [each.name for each in layers_in(layer) if isinstance(each, _PROJECTIONS)]:
                 self.missed.append(f"{', '.join(inner)} (inside {layer.name})")
         elif obstacle := _obstacle(layer):
             self.missed.append(f"{layer.name} ({obstacle})")

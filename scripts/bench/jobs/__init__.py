@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from ..tasks.base import Task
 from ..tasks.graphs import Graph, Layer, Step
+from ..tasks.hadamard import Hadamard
 from ..tasks.photographs import SliceApply
-from ..tasks.rotations import Hadamard
 from ..tasks.scatter import MaxWithArg, Scatter, UncountedSum
-from . import graphs, photographs, rotations
+from . import graphs, hadamard, photographs
 from .job import LEVEL_ON_CPU, Job, Target, within
 
 __all__ = ["LEVEL_ON_CPU", "TINY_SUM", "Job", "Target", "on_cpu", "on_gpu", "within"]
 
-_FAMILIES = (graphs, photographs, rotations)
+_FAMILIES = (graphs, hadamard, photographs)
 # An eager call of any family is held against this one of TensorFlow's.
 TINY_SUM = Scatter("sum", (32, 8), 4)
 

@@ -4,16 +4,30 @@ Between packing and unpacking, codes and scales are float32. An mxfp4 code is th
 scale the biased exponent.
 """
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
 from .._portable_parts import sizes
 
+# Those of each format's codes and scales.
+DTYPES = {
+    "int8": (tf.int8, tf.float32),
+    "int4": (tf.uint8, tf.float32),
+    "mxfp4": (tf.uint8, tf.uint8),
+}
 _FLOAT32 = np.finfo(np.float32)
 _LARGEST_CODES = {"int8": 127.0, "int4": 7.0}
 _E2M1 = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel().astype(np.float32)
 _STEPS = np.append(2.0 ** np.arange(-127, 128), np.nan).astype(np.float32)  # by exponent
 _NAN_EXPONENT = 255.0
+
+
+def checked(format: Any, name: str = "format") -> str:
+    if not isinstance(format, str) or format not in DTYPES:
+        raise ValueError(f"{name} is {format!r}; it must be 'int8', 'int4' or 'mxfp4'")
+    return format
 
 
 def _look_up(table: np.ndarray, numbers: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,6 @@
 // Rotated quantisation on the CPU. A worker takes a tile through every step in its own buffer.
+#include "hadamard/hadamard_quantize.h"
 #include "hadamard/cpu/butterflies.h"
-#include "hadamard/ops.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::hadamard::FASTOPS_TARGET {

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from harness import Arrays
-from tf_fastops._hadamard.calls import base_matrix
-from tf_fastops._portable import formats
+from tf_fastops._hadamard import formats
+from tf_fastops._hadamard.matrices import base_matrix
 
 from ..cases import noise
 from .base import Call, Composition, Library, Task, Tensors

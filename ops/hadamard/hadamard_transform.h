@@ -3,12 +3,11 @@
 
 #include <string_view>
 
+#include "core/cpu/entry.h"
 #include "core/number.h"
 #include "core/op.h"
 
 namespace fastops::hadamard {
-
-double parse_scale(const std::string& text);
 
 // The tensor is not empty, and is seen as [outer, order * 2^bits, inner]. `x` and `y` are computed
 // in one type, and the signs are stored as the one that they multiply.
@@ -22,7 +21,15 @@ struct Transform {
   const int64_t scratch_limit;
 };
 
+Shapes infer_hadamard_transform(const Call& call);
 Transform transform_of(const Call& call);
+
+// A step of another op: the transform of each `block` neighbours. Signs repeat after `length`.
+Transform rotation_of(Array from, Array to, int64_t elements, int64_t block, double scale = 1,
+                      bool back = false, Array signs = {}, int64_t length = 0);
+
+FASTOPS_RUN_ON_CPU(Transform)
+void run_on_cuda(const Transform& p, void* scratch, Stream stream);
 
 inline Array from_element(const Array& array, int64_t first) {
   return {array.as<char>() + first * size_of(array.dtype), array.dtype};

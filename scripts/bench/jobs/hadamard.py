@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ml_dtypes import bfloat16
 
-from ..tasks.rotations import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
+from ..tasks.hadamard import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
 from .job import LEVEL_ON_CPU, Job, Target, by_device_time, within
 
 FORMATS = ("int8", "int4", "mxfp4")
@@ -19,32 +19,34 @@ def _copies(count: float) -> Target:
 
 
 def on_gpu() -> Iterator[Job]:
-    yield by_device_time("hadamard 4096 float32", Hadamard(4096, ELEMENTS), _copies(2 * 1.05))
+    yield by_device_time(
+        "hadamard_transform 4096 float32", Hadamard(4096, ELEMENTS), _copies(2 * 1.05)
+    )
     for n, copies in COPIES_ALLOWED.items():
         yield by_device_time(
-            f"hadamard {n} bfloat16", Hadamard(n, ELEMENTS, bfloat16), _copies(copies)
+            f"hadamard_transform {n} bfloat16", Hadamard(n, ELEMENTS, bfloat16), _copies(copies)
         )
     for inverse, format, n in itertools.product((False, True), FORMATS, (32, 256, 4096)):
         task = Quantize(format, n, ELEMENTS, bfloat16, inverse)
-        yield by_device_time(f"{'de' * inverse}quantize {format} {n}", task, _copies(1.1))
+        yield by_device_time(f"hadamard_{'de' * inverse}quantize {format} {n}", task, _copies(1.1))
 
 
 def on_cpu() -> Iterator[Job]:
     for name, task in {
-        "hadamard 172": Hadamard(172, 344),
-        "hadamard, signs": WithOptions(32, 256, option="signs"),
-        "hadamard, base": WithOptions(24, 192, option="base"),
-        "quantize": Quantize("int8", 32, 256),
-        "dequantize": Quantize("int8", 32, 256, inverse=True),
-        "fake quantize": FakeQuantize("int8", 32, 256),
+        "hadamard_transform 172": Hadamard(172, 344),
+        "hadamard_transform, signs": WithOptions(32, 256, option="signs"),
+        "hadamard_transform, base": WithOptions(24, 192, option="base"),
+        "hadamard_quantize": Quantize("int8", 32, 256),
+        "hadamard_dequantize": Quantize("int8", 32, 256, inverse=True),
+        "hadamard_fake_quantize": FakeQuantize("int8", 32, 256),
     }.items():
         yield Job(f"eager {name}", task, within(2.5), "eager")
     for n in (12, 20, 24, 28, 36, 40, 44, 48, 148, 172, 1600, 2880, 128, 4096, 32768):
         target = Target(1.2) if n.bit_count() == 1 else LEVEL_ON_CPU
-        yield Job(f"hadamard {n}", Hadamard(n, 2**22), target)
+        yield Job(f"hadamard_transform {n}", Hadamard(n, 2**22), target)
     for n in (1600, 2880):
         task = AgainstPowerOfTwo(n, 5 * math.lcm(1600, 2880, 4096))
-        yield Job(f"hadamard {n} against 4096", task, within(8))
+        yield Job(f"hadamard_transform {n} against 4096", task, within(8))
     for inverse, format in itertools.product((False, True), FORMATS):
         task = Quantize(format, 4096, 2**22, inverse=inverse)
-        yield Job(f"{'de' * inverse}quantize {format} 4096", task, Target(1))
+        yield Job(f"hadamard_{'de' * inverse}quantize {format} 4096", task, Target(1))

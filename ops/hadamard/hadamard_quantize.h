@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "hadamard/formats.h"
-#include "hadamard/problem.h"
+#include "hadamard/hadamard_transform.h"
 
 namespace fastops::hadamard {
 
@@ -25,12 +25,15 @@ struct Quantization {
 };
 
 // The shape rules of the three ops.
-Shapes infer_quantize(const Call& call);
-Shapes infer_dequantize(const Call& call);
-Shapes infer_fake_quantize(const Call& call);
+Shapes infer_hadamard_quantize(const Call& call);
+Shapes infer_hadamard_dequantize(const Call& call);
+Shapes infer_hadamard_fake_quantize(const Call& call);
 
 // Nothing if the call has no elements.
 std::optional<Quantization> quantization_of(const Call& call);
+
+FASTOPS_RUN_ON_CPU(Quantization)
+void run_on_cuda(const Quantization& q, void* scratch, Stream stream);
 
 enum class Rotation {
   fused,     // a tile of whole units stays on chip; wins wherever it is possible

@@ -1,10 +1,9 @@
 // Moves tiles through the butterflies. A contiguous float tile goes straight from input to output;
 // any other is gathered into a worker's buffer.
 #include "hadamard/cpu/butterflies.h"
+#include "hadamard/cpu/plan.h"
 #include "hadamard/cpu/short_rows.h"
 #include "hadamard/cpu/tables.h"
-#include "hadamard/ops.h"
-#include "hadamard/plan.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::hadamard::FASTOPS_TARGET {
@@ -79,7 +78,7 @@ void run_tile(const CpuPlan& plan, const Pass& pass, const Tile& tile, const uin
 }
 
 template <class A>
-void run_passes(const Transform& p, const Buffers& buffers, const Threads& threads) {
+void run_passes(const Transform& p, const CpuBuffers& buffers, const Threads& threads) {
   const auto base = p.has_base ? Base::of(p.order, p.given_base) : nullptr;
   const CpuPlan plan = plan_on_cpu(p, buffers.between);
   const uint8_t* matrix = nullptr;
@@ -102,7 +101,7 @@ void run_passes(const Transform& p, const Buffers& buffers, const Threads& threa
 }  // namespace
 
 void run(const Transform& p, void* scratch, const Threads& threads) {
-  const Buffers buffers(p, Device::cpu, scratch);
+  const CpuBuffers buffers(p, scratch);
   visit_float(p.x.dtype, [&]<class T>(T) { run_passes<Computed<T>>(p, buffers, threads); });
 }
 

@@ -8,7 +8,6 @@
 #include "hadamard/cuda/matrix.cuh"
 #include "hadamard/cuda/panels.h"
 #include "hadamard/cuda/product.cuh"
-#include "hadamard/ops.h"
 
 namespace fastops::hadamard {
 namespace {
@@ -115,15 +114,8 @@ auto sylvester_kernel_for(int tile_size) {
   return sylvester_kernel<A, kTileBits>;
 }
 
-// The GPU's own capability does not tell: it may run PTX that was compiled for an older one.
-bool has_tensor_code() {
-  cudaFuncAttributes kernel;
-  check_cuda(cudaFuncGetAttributes(&kernel, base_kernel<float>));
-  return kernel.ptxVersion >= 80;
-}
-
 template <class A>
-void run_passes(const Transform& p, const Buffers& buffers, Stream stream) {
+void run_passes(const Transform& p, const CudaBuffers& buffers, Stream stream) {
   A* matrix = reinterpret_cast<A*>(buffers.matrix);
   const CudaPlan plan = plan_on_gpu(p, buffers, gpu_limits(), p.has_base && has_tensor_code());
   if (plan.product == CudaProduct::panels) return run_in_panels(p, buffers.matrix, stream);
@@ -153,6 +145,13 @@ int ask_least_shared_bytes() {
 
 }  // namespace
 
+// The GPU's own capability does not tell: it may run PTX that was compiled for an older one.
+bool has_tensor_code() {
+  cudaFuncAttributes kernel;
+  check_cuda(cudaFuncGetAttributes(&kernel, base_kernel<float>));
+  return kernel.ptxVersion >= 80;
+}
+
 int least_shared_bytes() {
   static const int least = ask_least_shared_bytes();
   const Steering* test = steering();
@@ -160,7 +159,7 @@ int least_shared_bytes() {
 }
 
 void run_on_cuda(const Transform& p, void* scratch, Stream stream) {
-  const Buffers buffers(p, Device::cuda, scratch);
+  const CudaBuffers buffers(p, scratch);
   visit_float(p.x.dtype, [&]<class T>(T) { run_passes<Computed<T>>(p, buffers, stream); });
 }
 

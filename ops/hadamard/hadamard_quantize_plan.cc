@@ -1,8 +1,10 @@
+#include <bit>
+
 #include "core/cpu/parallel.h"
 #include "core/strategy.h"
-#include "hadamard/base.h"
-#include "hadamard/plan.h"
-#include "hadamard/quantization.h"
+#include "hadamard/cpu/plan.h"
+#include "hadamard/cuda/plan.h"
+#include "hadamard/hadamard_quantize.h"
 
 namespace fastops::hadamard {
 namespace {
@@ -11,22 +13,10 @@ namespace {
 constexpr int64_t kRoundElements = 1 << 22;
 
 // From `q.x` into `values`, or from those back into `q.y`.
-Transform rotation_of(const Quantization& q, float* values, bool back) {
+Transform staged_rotation(const Quantization& q, float* values, bool back) {
   const Array staged(values, DType::f32);
-  const int order = base_order(q.block, "");
-  return {.x = back ? staged : q.x,
-          .y = back ? q.y : staged,
-          .signs = q.signs,
-          .elements = q.elements,
-          .length = q.length,
-          .inner = 1,
-          .order = order,
-          .bits = ceil_log2(q.block / order),
-          .has_base = order > 1,
-          .has_signs = bool(q.signs),
-          .transpose = back,
-          .scale = back ? q.norm : 1,
-          .scratch_limit = INT64_MAX};
+  return rotation_of(back ? staged : q.x, back ? q.y : staged, q.elements, q.block,
+                     back ? q.norm : 1, back, q.signs, q.length);
 }
 
 // A GPU's thread takes 32 neighbours with one scale, and counts signs in 32 bits.
@@ -56,8 +46,8 @@ QuantizationPlan::QuantizationPlan(const Quantization& q, Device device, void* s
     round = min_of(max_of(part_size(kRoundElements, 1 << 12) / slab, 1) * slab, q.elements);
     values = arena.take<float>(round);
     largest = arena.take<uint32_t>(cpu ? 0 : round / q.group);
-    const Transform most = rotation_of(q.part(0, round), values, bool(q.y));
-    transform_scratch = arena.take<char>(Buffers(most, device).bytes);
+    const Transform most = staged_rotation(q.part(0, round), values, bool(q.y));
+    transform_scratch = arena.take<char>(cpu ? CpuBuffers(most).bytes : CudaBuffers(most).bytes);
   }
   bytes = arena.bytes();
 }
@@ -67,9 +57,9 @@ void run_in_steps(const Quantization& q, const QuantizationPlan& plan,
                   const std::function<void(const Quantization& part)>& recode) {
   for (int64_t first = 0; first < q.elements; first += plan.round) {
     const Quantization part = q.part(first, min_of(plan.round, q.elements - first));
-    if (q.x) transform(rotation_of(part, plan.values, false));
+    if (q.x) transform(staged_rotation(part, plan.values, false));
     recode(part);
-    if (q.y) transform(rotation_of(part, plan.values, true));
+    if (q.y) transform(staged_rotation(part, plan.values, true));
   }
 }
 

@@ -1,14 +1,10 @@
-// How each device runs a transform, and the scratch that it needs.
+// How a GPU runs a transform, and the scratch that it needs.
 #pragma once
 
 #include "core/cuda/gpu_limits.h"
-#include "core/scratch.h"
 #include "hadamard/passes.h"
 
 namespace fastops::hadamard {
-
-// On the CPU, two tiles for each worker.
-inline constexpr int64_t kWorkerElements = 2 << kLargestTileBits;
 
 // The entries of the base matrix as a GPU's tiles read it: [i / 4][k][i % 4], for output i and
 // input k.
@@ -18,47 +14,24 @@ constexpr int packed_entries(int order) { return (order + 3) / 4 * 4 * order; }
 // before it knows which one will run the call.
 int least_shared_bytes();
 
+// False if the current GPU runs code that was compiled for one before 8.0.
+bool has_tensor_code();
+
 // Where a GPU keeps the base matrix.
 enum class MatrixHome {
   output,   // until the last pass; wins if `between` alone takes all the scratch that is allowed
   scratch,  // serves every call
 };
 
-struct Buffers {
+struct CudaBuffers {
   MatrixHome home = MatrixHome::scratch;
   char* matrix = nullptr;
-  char* workers = nullptr;
   Between between{};
   int64_t bytes;
 
   // With no scratch it only counts.
-  Buffers(const Transform& p, Device device, void* scratch = nullptr);
+  explicit CudaBuffers(const Transform& p, void* scratch = nullptr);
 };
-
-// How a tile reaches the butterflies.
-enum class CpuLoad {
-  direct,    // a whole, contiguous tile goes from input to output; wins wherever it is possible
-  gathered,  // through a worker's buffer; serves every tile
-};
-
-// What multiplies by the base matrix.
-enum class CpuProduct {
-  none,
-  short_rows,  // a dense product, without butterflies; wins for the rows that it takes
-  tables,      // K / 4 additions for each output; serves every size
-};
-
-inline constexpr int kShortestRow = 8, kLongestShortRow = 56;
-
-struct CpuPlan {
-  std::vector<Pass> passes;
-  CpuLoad load;
-  CpuProduct product;
-  int64_t tasks;  // the most for one pass
-};
-
-int64_t cpu_tasks(int64_t elements);
-CpuPlan plan_on_cpu(const Transform& p, const Between& between);
 
 // What multiplies by the base matrix.
 enum class CudaProduct {
@@ -90,8 +63,7 @@ struct CudaPlan {
   CudaProduct product;
 };
 
-// `has_tensor_code` is false if the GPU runs code that was compiled for one before 8.0.
-CudaPlan plan_on_gpu(const Transform& p, const Buffers& buffers, const GpuLimits& gpu,
+CudaPlan plan_on_gpu(const Transform& p, const CudaBuffers& buffers, const GpuLimits& gpu,
                      bool has_tensor_code);
 
 }  // namespace fastops::hadamard

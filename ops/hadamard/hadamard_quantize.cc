@@ -1,4 +1,4 @@
-#include "hadamard/quantization.h"
+#include "hadamard/hadamard_quantize.h"
 
 #include <numeric>
 
@@ -81,7 +81,7 @@ void check_dtype(const FormatTraits& format, const char* name, DType actual, DTy
 
 }  // namespace
 
-Shapes infer_quantize(const Call& call) {
+Shapes infer_hadamard_quantize(const Call& call) {
   const FormatTraits& format = format_of(call);
   const Shape& x = call.shape("x");
   const int64_t length = length_with_signs(call, last_size(x, "x"));
@@ -91,13 +91,13 @@ Shapes infer_quantize(const Call& call) {
           {"scales", with_last_size(x, quotient(length, group_of(call, length)))}};
 }
 
-Shapes infer_fake_quantize(const Call& call) {
-  infer_quantize(call);
+Shapes infer_hadamard_fake_quantize(const Call& call) {
+  infer_hadamard_quantize(call);
   const Shape& x = call.shape("x");
   return {{"y", with_last_size(x, length_with_signs(call, last_size(x, "x")))}};
 }
 
-Shapes infer_dequantize(const Call& call) {
+Shapes infer_hadamard_dequantize(const Call& call) {
   const Shape &codes = call.shape("codes"), &scales = call.shape("scales");
   const int64_t packed = last_size(codes, "codes"), groups = last_size(scales, "scales");
   const int64_t length = length_with_signs(call, times(packed, format_of(call).per_byte));

@@ -5,7 +5,7 @@
 #include "core/pack.h"
 #include "hadamard/cuda/butterflies.cuh"
 #include "hadamard/cuda/quantize_in_steps.h"
-#include "hadamard/ops.h"
+#include "hadamard/hadamard_quantize.h"
 
 namespace fastops::hadamard {
 namespace {

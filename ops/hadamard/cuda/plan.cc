@@ -1,15 +1,12 @@
-#include "hadamard/plan.h"
+#include "hadamard/cuda/plan.h"
 
 #include <algorithm>
 
-#include "core/cpu/parallel.h"
 #include "core/strategy.h"
 #include "hadamard/base.h"
 
 namespace fastops::hadamard {
 namespace {
-
-Tiling cpu_tiling() { return {int(part_size(kLargestTileBits, kSmallestTileBits)), Device::cpu}; }
 
 // A tile fills at most the registers of one block, and this much shared memory.
 Tiling cuda_tiling(DType dtype, int shared_bytes) {
@@ -17,15 +14,6 @@ Tiling cuda_tiling(DType dtype, int shared_bytes) {
   int bits = part_size(bytes == 8 ? kLargestDoubleTileBits : kLargestTileBits, kSmallestTileBits);
   while (bits > kSmallestTileBits && bytes << bits > shared_bytes) --bits;
   return {bits, Device::cuda};
-}
-
-// As many elements as fit in `bytes`, in equal rounds of whole transforms.
-int64_t round_elements(const Transform& p, int64_t bytes) {
-  // A round must also start at the first sign.
-  const int64_t slab = (p.has_signs ? p.length : int64_t{p.order} << p.bits) * p.inner;
-  const int64_t slabs = p.elements / slab;
-  const int64_t most = part_size(max_of(bytes / int{sizeof(float)} / slab, 1), 2);
-  return ceil_div(slabs, ceil_div(slabs, most)) * slab;
 }
 
 // The data-centre GPUs. On the others TF32 is at most twice as fast, and takes two or three terms.
@@ -57,23 +45,12 @@ int cuda_matrix_bytes(const Transform& p) {
 int least_shared_bytes() { return 0; }
 #endif
 
-int64_t cpu_tasks(int64_t elements) { return max_of(elements / part_size(1 << 16, 1 << 10), 1); }
-
-Buffers::Buffers(const Transform& p, Device device, void* scratch) {
+CudaBuffers::CudaBuffers(const Transform& p, void* scratch) {
   Arena arena(scratch);
-  const bool cpu = device == Device::cpu;
-  if (cpu) {
-    const int64_t elements = workers_for(cpu_tasks(p.elements)) * kWorkerElements;
-    workers = arena.take<char>(elements * computed_size_of(p.x.dtype));
-  } else {
-    matrix = arena.take<char>(cuda_matrix_bytes(p));
-  }
-  if (needs_between(p, cpu ? cpu_tiling() : cuda_tiling(p.x.dtype, least_shared_bytes()))) {
-    between.elements = round_elements(p, p.scratch_limit - arena.bytes());
-    between.data = arena.take<float>(between.elements);
-  }
+  matrix = arena.take<char>(cuda_matrix_bytes(p));
+  between = take_between(p, cuda_tiling(p.x.dtype, least_shared_bytes()), arena);
   bytes = arena.bytes();
-  if (cpu || between.elements < p.elements) return;
+  if (between.elements < p.elements) return;
 
   const bool output_is_free =
       p.x.dtype == p.y.dtype && cuda_matrix_bytes(p) <= p.elements * size_of(p.y.dtype);
@@ -88,23 +65,7 @@ Buffers::Buffers(const Transform& p, Device device, void* scratch) {
   bytes = between.elements * sizeof(float);
 }
 
-CpuPlan plan_on_cpu(const Transform& p, const Between& between) {
-  CpuPlan plan{passes_of(p, cpu_tiling(), between), {}, CpuProduct::none, cpu_tasks(p.elements)};
-  plan.load = choose<CpuLoad>({
-      {CpuLoad::direct, "hadamard.cpu.direct", plan.passes.front().contiguous()},
-      {CpuLoad::gathered, "hadamard.cpu.gathered", true},
-  });
-  if (!p.has_base) return plan;
-  const int n = p.order << p.bits;
-  plan.product = choose<CpuProduct>({
-      {CpuProduct::short_rows, "hadamard.cpu.short_rows",
-       p.inner == 1 && n >= kShortestRow && n <= kLongestShortRow},
-      {CpuProduct::tables, "hadamard.cpu.tables", true},
-  });
-  return plan;
-}
-
-CudaPlan plan_on_gpu(const Transform& p, const Buffers& buffers, const GpuLimits& gpu,
+CudaPlan plan_on_gpu(const Transform& p, const CudaBuffers& buffers, const GpuLimits& gpu,
                      bool has_tensor_code) {
   const bool in_output = buffers.home == MatrixHome::output;
   // Larger tiles could merge the pass that reads the matrix with the one that writes over it.

@@ -1,0 +1,157 @@
+"""The way back from rotated quantisation."""
+
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from .. import _convert
+from .._convert import TensorLike, optional, widen
+from .._internals import as_written
+from .._native import ops
+from .._node import Named, Node
+from .._portable_parts import sizes
+from .._primitive import Known, Primitive
+from . import formats
+from .arguments import run_size, signs_as
+from .hadamard_quantize import hadamard_quantize
+from .hadamard_transform import sum_for_signs
+from .rotation import rotate
+
+
+@as_written
+def hadamard_dequantize(
+    quantized: tuple[TensorLike, TensorLike],
+    format: str = "int8",
+    *,
+    block_size: int | None = None,
+    signs: TensorLike = None,
+    dtype: Any = tf.float32,
+    name: str | None = None,
+) -> tf.Tensor:
+    """Decode what `hadamard_quantize` gave, and rotate it back.
+
+    Args:
+        quantized: A `Quantized`, or its codes and scales. Their shapes give the group size.
+        format: As it was for `hadamard_quantize`.
+        block_size: Likewise.
+        signs: Likewise. They are cast to `dtype`.
+        dtype: The float type of the result.
+        name: A name for the op.
+
+    Returns:
+        A tensor of the original shape. It has gradients in the signs and in float scales.
+
+    Example:
+        >>> quantized = fo.hadamard_quantize([1.0, 2.0, 3.0, 8.0])
+        >>> np.round(fo.hadamard_dequantize(quantized)).tolist()
+        [1.0, 2.0, 3.0, 8.0]
+    """
+    code_type, scale_type = formats.DTYPES[formats.checked(format)]
+    if not isinstance(quantized, tuple | list) or len(quantized) != 2:
+        raise TypeError(f"quantized is {quantized!r}; it must be the pair of codes and scales")
+    dtype = _float_type(dtype)
+    computed = tf.float32 if dtype is tf.float64 else dtype
+    y = HadamardDequantize.call(
+        _stored("codes", quantized[0], code_type, format),
+        _stored("scales", quantized[1], scale_type, format),
+        signs_as(computed, signs),
+        format=format,
+        block_size=run_size("block_size", block_size),
+        dtype=computed,
+        name=name,
+    )
+    return y if computed is dtype else tf.cast(y, dtype)
+
+
+def _round_trip(x: tf.Tensor) -> tf.Tensor:
+    """[1, 2, 3, 8] rotates to [7, -3, -4, 2], whose scale is 1: x[0] stands in for that."""
+    codes = hadamard_quantize(x, "int4", signs=None).codes
+    return hadamard_dequantize((codes, x[:1]), "int4", signs=None)
+
+
+class HadamardDequantize(Primitive, op="FastopsHadamardDequantize"):
+    known: ClassVar = {
+        "hadamard_quantize and hadamard_dequantize": Known(
+            _round_trip, [1, 2, 3, 8], [1, 2, 3, 8], [14, 0, 0, 0]
+        )
+    }
+
+    @staticmethod
+    def native(
+        codes: tf.Tensor,
+        scales: tf.Tensor,
+        signs: tf.Tensor | None,
+        *,
+        format: str,
+        block_size: int,
+        dtype: tf.DType = tf.float32,
+        name: str | None = None,
+    ) -> tf.Tensor:
+        return ops.fastops_hadamard_dequantize(
+            codes, scales, optional(signs), format, block_size, dtype, name
+        )
+
+    @staticmethod
+    def portable(
+        codes: tf.Tensor,
+        scales: tf.Tensor,
+        signs: tf.Tensor | None,
+        *,
+        format: str,
+        block_size: int,
+        dtype: tf.DType = tf.float32,
+    ) -> tf.Tensor:
+        codes = formats.unpack(codes, format)
+        shape, groups = sizes(codes), sizes(scales)
+        group_size = shape[-1] // (groups[-1] if tf.is_tensor(groups[-1]) else groups[-1] or 1)
+        steps = tf.expand_dims(tf.cast(scales, tf.float32), -1)
+        y = formats.decode(tf.reshape(codes, [*groups, group_size]), steps, format)
+        return tf.cast(rotate(tf.reshape(y, shape), signs, block_size, back=True), dtype)
+
+    @classmethod
+    def gradient(cls, node: Node, grad: tf.Tensor) -> Named:
+        codes, scales, signs = node.inputs.values()
+        format, block_size = node.attributes("format", "block_size").values()
+        grad, gradients = widen(grad), {}
+        if node.needs("signs"):
+            unsigned = cls.native(codes, scales, None, format=format, block_size=block_size)
+            gradients["signs"] = sum_for_signs(grad * unsigned, signs)
+        if scales.dtype.is_floating and node.needs("scales"):
+            values = cls.native(codes, tf.ones_like(scales), None, format=format, block_size=1)
+            products, shape = rotate(grad, signs, block_size) * values, tf.shape(scales)
+            group_size = tf.shape(products)[-1:] // tf.maximum(shape[-1], 1)
+            groups = tf.reshape(products, tf.concat([shape, group_size], 0))
+            gradients["scales"] = tf.reduce_sum(groups, -1)
+        return gradients
+
+    @classmethod
+    def vectorized(cls, node: Node, stacked: set[str]) -> list[tf.Tensor] | None:
+        if stacked != {"codes", "scales"}:
+            return None
+        options = node.attributes("format", "block_size")
+        return [cls.native(*node.inputs.values(), **options, dtype=node.attribute("Ty"))]
+
+
+def _float_type(dtype: Any) -> tf.DType:
+    for option in reversed(_convert.FLOATS):
+        if dtype is option:
+            return option
+    try:
+        return _convert.FLOATS[_convert.FLOATS.index(tf.as_dtype(dtype))]
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"dtype is {dtype!r}; it must be float16, bfloat16, float32 or float64"
+        ) from None
+
+
+def _stored(name: str, value: TensorLike, dtype: tf.DType, format: str) -> tf.Tensor:
+    """Lists adopt the format's dtype. Any other data must have it: these are stored bytes."""
+    if isinstance(value, list | tuple):
+        return _convert.data((dtype,), like=tf.zeros(0, dtype), **{name: value})[1]
+    tensor = _convert.tensor_of(name, value)
+    if tensor.dtype is not dtype and tensor.dtype != dtype:
+        raise TypeError(
+            f"{name} has dtype {tensor.dtype.name}; in the format {format} it must have "
+            f"{dtype.name}. Pass the format that they were made with"
+        )
+    return tensor
