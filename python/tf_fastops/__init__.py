@@ -3,6 +3,7 @@
 from ._native import build_info, library_path  # first: the loader says if TensorFlow is missing
 
 # isort: split
+from . import _portable as _portable
 from . import layers, models
 from ._bilateral.apply_bilateral_grid import apply_bilateral_grid
 from ._bilateral.apply_lut import apply_lut
@@ -12,6 +13,7 @@ from ._bilateral.bilateral_slice_apply import bilateral_slice_apply
 from ._bilateral.bilateral_splat import bilateral_splat
 from ._bilateral.fit_bilateral_grid import fit_bilateral_grid
 from ._bilateral.total_variation import total_variation
+from ._export import export
 from ._graph import batch_graphs, edge_dot, gather_scatter, graph_attention
 from ._hadamard import (
     Quantized,
@@ -22,7 +24,7 @@ from ._hadamard import (
     hadamard_transform,
     random_signs,
 )
-from ._portable import export, portable
+from ._primitive import portable
 from ._scatter import (
     Segments,
     gather,

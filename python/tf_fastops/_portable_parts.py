@@ -1,5 +1,7 @@
 """What the portable forms share. They compute positions in int32, as LiteRT's kernels need."""
 
+import re
+
 import tensorflow as tf
 
 from ._convert import Size, length
@@ -14,10 +16,13 @@ def int32(size: Size) -> Size:
 
 
 def require(holds: tf.Tensor, complaint: str, value: tf.Tensor) -> tf.Tensor:
-    """`value`, once `holds` is true everywhere. XLA and LiteRT drop the check."""
-    check = tf.debugging.Assert(tf.reduce_all(holds), [complaint])
-    with tf.control_dependencies([check]):
-        return tf.identity(value)
+    """`value`, once `holds` is true everywhere. Only XLA drops the check."""
+    faults = tf.reduce_sum(tf.cast(tf.logical_not(holds), tf.int32))
+    with tf.control_dependencies([tf.debugging.Assert(tf.equal(faults, 0), [complaint])]):
+        # LiteRT and ONNX have no Assert, but both refuse a look-up that is out of range.
+        # ONNX Runtime's message names the node.
+        zero = tf.gather(tf.zeros([1], tf.int32), faults, name=re.sub(r"\W+", "_", complaint))
+    return value + tf.cast(zero, value.dtype)
 
 
 def checked_keys(name: str, index: tf.Tensor, count: Size, validate: bool) -> tf.Tensor:

@@ -7,6 +7,7 @@ from tensorflow.lite.python import schema_py_generated as schema
 import tf_fastops as fo
 from catalogue import CASES
 from integration import zoo
+from integration.onnx_runner import onnx_runner
 from integration.processes import run_python
 from support import assert_same, rejected
 
@@ -127,6 +128,44 @@ def test_exporting_again_keeps_other_files(tmp_path):
         loaded = tf.saved_model.load(tmp_path)
         np.testing.assert_array_equal(loaded.serve(tf.ones([1, 4])), [[first, 0, 0, 0]])
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_the_suffix_gives_the_format(tmp_path):
+    pytest.importorskip("tf2onnx")
+    model = keras.Sequential([keras.Input((4,), name="x"), fo.layers.Hadamard()])
+    for name, runner in (("m.tflite", litert_runner), ("m.ONNX", onnx_runner)):
+        fo.export(model, tmp_path / name)
+        outputs = runner(tmp_path / name)(x=np.ones((1, 4), np.float32))
+        assert_same(outputs, [np.float32([[2, 0, 0, 0]])])
+    fo.export(model, tmp_path / "v1.2")
+    assert (tmp_path / "v1.2" / "saved_model.pb").exists()
+
+
+@pytest.mark.parametrize("suffix", [".cube", ".keras", ".h5", ".pb", ".onnx"])
+def test_a_suffix_of_another_format_is_refused(suffix, tmp_path):
+    for format in ["litert"] if suffix == ".onnx" else ["litert", None]:
+        with rejected(f"ends in {suffix}"):
+            fo.export(keras.Sequential(), tmp_path / f"m{suffix}", format)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("suffix", [".tflite", ".onnx"])
+def test_an_index_that_is_too_large_raises(suffix, tmp_path):
+    pytest.importorskip("tf2onnx")
+    x = {"nodes": keras.Input((2,), name="nodes")}
+    x |= {name: keras.Input((), dtype="int64", name=name) for name in ("source", "target")}
+    fo.export(keras.Model(x, fo.layers.GatherScatter()([*x.values()])), tmp_path / f"m{suffix}")
+    runner = litert_runner if suffix == ".tflite" else onnx_runner
+
+    def run(source, target):
+        ends = {"source": np.int64(source), "target": np.int64(target)}
+        return runner(tmp_path / f"m{suffix}")(nodes=np.ones((2, 2), np.float32), **ends)
+
+    assert_same(run([0, 1, -1], [1, 1, 0]), [np.float32([[0, 0], [2, 2]])])
+    assert_same(run([], []), [np.zeros((2, 2), np.float32)])
+    for ends in (([0, 2], [1, 1]), ([0, 1], [1, 2]), ([0, 1], [2**32, 2**40])):
+        with pytest.raises(Exception, match=r"out of bounds|entry_that_is_too_large"):
+            run(*ends)
 
 
 def test_bad_arguments(trained, tmp_path):

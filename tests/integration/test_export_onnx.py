@@ -78,6 +78,16 @@ def test_maxima_with_their_positions_at_any_size(tmp_path):
         assert_same(run(*x), pool(*x))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+def test_remainders_are_tensorflows(dtype, tmp_path):
+    numbers = [1, 0.1, 0.3, 3, 6, 7, 1e9] if dtype(0.5) else [1, 3, 6, 7, 10**9]
+    x, y = (
+        a.ravel().astype(dtype) for a in np.meshgrid(*[np.r_[numbers, np.negative(numbers)]] * 2)
+    )
+    (remainders,) = exported(tf.math.floormod, [x, y], tmp_path)(x, y).values()
+    assert_same(remainders, tf.math.floormod(x, y), 0)
+
+
 def test_what_onnx_lacks_raises_and_keeps_the_old_file(tmp_path):
     (path := tmp_path / "model.onnx").write_text("old")
     for layer, message in (
@@ -90,7 +100,7 @@ def test_what_onnx_lacks_raises_and_keeps_the_old_file(tmp_path):
 
 
 def test_without_the_extra(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "tf_fastops._portable.to_onnx", raising=False)
+    monkeypatch.delitem(sys.modules, "tf_fastops._export.to_onnx", raising=False)
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
     with pytest.raises(ImportError, match=r"needs tf2onnx.*`onnx` extra"):
         fo.export(keras.Sequential(), tmp_path / "m.onnx", "onnx")

@@ -1,6 +1,3 @@
-"""The same functions from TensorFlow's own ops, and export through them."""
+"""The portable forms of the ops that have no `Primitive`."""
 
-from .context import portable
-from .exporting import export
-
-__all__ = ["export", "portable"]
+from . import context as context

@@ -75,8 +75,15 @@ def _floor_div(graph: Any, node: Any, *_: Any) -> None:
 
 
 def _floor_mod(graph: Any, node: Any, *_: Any) -> None:
+    """For floats ONNX has only C's fmod, which is exact, but has the sign of x."""
     x, y = node.input
-    _become(graph, node, "Sub", x, _op(graph, "Mul", _floor_quotient(graph, x, y), y))
+    dtype = _numpy_type(graph, x)
+    if dtype.kind != "f":
+        return _become(graph, node, "Mod", x, y)
+    rest = _op(graph, "Mod", x, y, fmod=1)
+    signs = _op(graph, "Mul", _op(graph, "Sign", rest), _op(graph, "Sign", y))
+    differ = _op(graph, "Less", signs, _constant(graph, 0, dtype))
+    _become(graph, node, "Where", differ, _op(graph, "Add", rest, y), rest)
 
 
 def _select(graph: Any, node: Any, *_: Any) -> None:
