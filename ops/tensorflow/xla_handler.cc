@@ -27,9 +27,12 @@ Tensor view(const ffi::AnyBuffer& buffer) {
   Tensor tensor{buffer.element_count() ? buffer.untyped_data() : nullptr,
                 from_xla(buffer.element_type())};
   tensor.shape.dims.assign(buffer.dimensions().begin(), buffer.dimensions().end());
-  require(reinterpret_cast<uintptr_t>(tensor.data) % kAlignment == 0,
-          "XLA passed a buffer that is not aligned to ", kAlignment, " bytes");
   return tensor;
+}
+
+// An input from DLPack may start anywhere. XLA's own buffers are aligned.
+bool is_aligned(const Tensor& input) {
+  return reinterpret_cast<uintptr_t>(input.data) % kAlignment == 0;
 }
 
 Call rebuild(const OpDescription& op, Device device, const ffi::RemainingArgs& operands,
@@ -70,9 +73,22 @@ Call rebuild(const OpDescription& op, Device device, const ffi::RemainingArgs& o
   return call;
 }
 
-void run(const OpDescription& op, const Call& call, Stream stream) { op.cuda(call, stream); }
+void run(const OpDescription& op, const Call& call, Stream stream) {
+  for (const auto& [name, input] : call.inputs) {
+    require(is_aligned(input), name, " must be aligned to ", kAlignment, " bytes; copy it");
+  }
+  op.cuda(call, stream);
+}
 
-void run(const OpDescription& op, const Call& call, ffi::ThreadPool& pool) {
+void run(const OpDescription& op, Call call, ffi::ThreadPool& pool) {
+  static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= kAlignment);
+  std::vector<std::vector<char>> copies;
+  for (auto& [name, input] : call.inputs) {
+    if (is_aligned(input)) continue;
+    const char* start = static_cast<const char*>(input.data);
+    const int64_t bytes = input.shape.elements() * size_of(input.dtype);
+    input.data = copies.emplace_back(start, start + bytes).data();
+  }
   op.cpu(call, {std::max<int>(pool.num_threads(), 1),
                 [&](std::function<void()> task) { pool.Schedule(std::move(task)); }});
 }

@@ -17,7 +17,7 @@ GRID = np.random.default_rng(0).normal(size=(1, 2, 2, 4, 3)).tolist()
 OPS = {
     "bilateral": lambda x: fo.bilateral_slice(GRID, tf.expand_dims(x, 0)),
     "hadamard": fo.hadamard_transform,
-    "scatter": lambda x: fo.scatter_max(x, [0, 1, 2] * 4)[0],
+    "scatter": lambda x: fo.scatter_max(x, [0, 1, 2] * 4, num_segments=3)[0],
 }
 DATA = np.random.default_rng(1).random((12, 12))
 each_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
@@ -56,9 +56,9 @@ def unaligned(rows):
 
 @each_op
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_unaligned_tensor(device, op, dtype):
+def test_unaligned_tensor(device, mode, op, dtype):
     rows = unaligned(DATA.astype(dtype))
-    np.testing.assert_array_equal(op(rows), op(DATA.astype(dtype)))
+    np.testing.assert_array_equal(mode(op)(rows), op(DATA.astype(dtype)))
     capsule = tf.experimental.dlpack.to_dlpack(tf.expand_dims(rows, 0))
     assert described(capsule).data % 16 == 3 * rows.dtype.size
 
@@ -110,10 +110,12 @@ def test_build_info():
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["sse2", "avx2"])
 def test_other_cpu_targets(target, monkeypatch):
-    if ["sse2", "avx2", "avx512"].index(fo.build_info()["cpu_target"]) <= (target == "avx2"):
+    """Gradients, and every strategy of every kernel."""
+    below = {"neon": [], "sse2": [], "avx2": ["sse2"], "avx512": ["sse2", "avx2"]}
+    if target not in below[fo.build_info()["cpu_target"]]:
         pytest.skip("the rest of the suite covers this target, or the CPU lacks it")
-    files = sorted(map(str, Path(__file__).parents[1].glob("*/test_values.py")))
-    chosen = "cpu and (float16 or float64) and not coords"
+    tests = Path(__file__).parents[1]
+    paths = [tests / "catalogue", *sorted(tests.glob("*/kernels"))]
     monkeypatch.setenv("TF_FASTOPS_CPU_TARGET", target)
     code = "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))"
-    assert " passed" in run_python(code, "-qx", "-k", chosen, *files)
+    assert " passed" in run_python(code, "-qx", "-k", "not gpu and not scratch", *paths)
