@@ -142,6 +142,8 @@ def indices(name: str, value: TensorLike) -> tf.Tensor:
     if value is None or _is_plain(value):
         return _adopt(name, _numpy(name, value), tf.int64)
     tensor = tensor_of(name, value)
+    if tensor.dtype.is_floating and tensor.shape.num_elements() == 0:
+        return tf.cast(tensor, tf.int64)  # what NumPy, TensorFlow and Keras make of []
     if tensor.dtype not in INTEGERS:
         raise TypeError(f"{name} has dtype {tensor.dtype.name}; it must be int32 or int64")
     return tensor

@@ -31,7 +31,12 @@ def ask(question: str, *arguments: Any) -> str:
 
 
 def library_path() -> str:
-    """Return the file that `tf.load_op_library` loads to define this package's ops."""
+    """Return the file that `tf.load_op_library` loads to define this package's ops.
+
+    Example:
+        >>> hasattr(tf.load_op_library(fo.library_path()), "fastops_segments")
+        True
+    """
     return str(_binding)
 
 
@@ -40,6 +45,10 @@ def build_info() -> dict[str, Any]:
 
     The keys are `tensorflow` (a version), `cpu_target` (the vector instructions in use), `cuda`
     (a version, or None in a CPU-only build) and `cuda_architectures` (a list).
+
+    Example:
+        >>> fo.build_info()["tensorflow"] == tf.__version__
+        True
     """
     built = _loader.built_with()
     return {

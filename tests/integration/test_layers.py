@@ -76,6 +76,36 @@ def test_symbolic_outputs_match_real_ones(policy):
         assert None not in symbolic.shape[1:]
 
 
+def test_a_model_inside_another(policy):
+    """With other sizes, Keras asks each layer for its output without calling it."""
+    x = {
+        name: keras.Input(batch_shape=value.shape, dtype=value.dtype.name, name=name)
+        for name, value in zoo.batch().items()
+    }
+    inner = zoo.build()
+    assert_same(keras.Model(x, inner(x))(zoo.batch()), inner(zoo.batch()), 0)
+    rows = keras.Sequential([keras.Input((8,)), layers.Fastfood(4)])
+    assert rows(keras.Input((8,), batch_size=32)).dtype == policy.compute_dtype
+    steps = keras.layers.TimeDistributed(layers.Fastfood(4))(keras.Input((3, 8)))
+    assert (steps.shape, steps.dtype) == ((None, 3, 4), policy.compute_dtype)
+    grid, guide, image = keras.Input((2, 2, 2, 12)), keras.Input((3, 3)), keras.Input((3, 3, 3))
+    inputs = [grid, guide, image]
+    sliced = keras.Model(
+        inputs, layers.BilateralSliceApply()([grid * 1, keras.layers.ReLU()(guide), image])
+    )
+    assert sliced([keras.Input(x.shape[1:], batch_size=2) for x in inputs]).shape == (2, 3, 3, 3)
+
+
+def test_an_empty_array_is_an_index_of_no_edges(device):
+    nodes, none = uniform(3, 2), np.array([])
+    assert_same(layers.GraphAttention(2)([nodes, none, none]), np.zeros((3, 2), np.float32))
+    assert_same(layers.GatherScatter()([nodes, none, none]), np.zeros((3, 2), np.float32))
+    assert layers.EdgeDot()([nodes, nodes, none, none]).shape == (0,)
+    assert layers.Gather(0)([nodes, none]).shape == (0, 2)
+    assert_same(layers.Scatter(num_segments=2)([none, none]), np.zeros(2, np.float32))
+    assert_same(fo.scatter([], tf.constant([]), num_segments=2), np.zeros(2, np.float32))
+
+
 def test_every_layer_computes_its_output_shape():
     model = zoo.build()
     for layer in model.layers:

@@ -94,8 +94,44 @@ def test_a_mask_of_other_axes_passes_through():
 def test_a_mask_that_has_no_meaning_is_dropped_with_a_warning():
     with pytest.warns(UserWarning, match="mask of an axis that it transforms"):
         assert mask_of(layers.Hadamard(axis=0)(masked(data(KEPT[:4], 2)))) is None
-    with pytest.warns(UserWarning, match="mask of the index"):
-        layers.Scatter()([tf.ones(7), tf.constant(INDEX)], mask=[None, tf.constant(KEPT)])
+
+
+def masked_index(index):
+    """What is masked is out of range."""
+    junk = np.where(KEPT, index, 99)
+    return keras.layers.Lambda(lambda x: x + 0, mask=lambda x, _: x != 99)(junk)
+
+
+ON_INDICES = {
+    "scatter": lambda x, source, target: layers.Scatter("mean", 1)([x.T, target]),
+    "softmax": lambda x, source, target: layers.ScatterSoftmax(1)([x.T, target]),
+    "gather": lambda x, source, target: layers.Gather(1)([x.T, source]),
+    "messages": lambda x, *ends: layers.GatherScatter("mean")([x, *ends], weights=x[:, 0]),
+    "dots": lambda x, *ends: layers.EdgeDot()([x, x, *ends]),
+    "attention": lambda x, *ends: layers.GraphAttention(2, seed=0)([x, *ends]),
+}
+
+
+@pytest.mark.parametrize("name", ON_INDICES)
+def test_masked_entries_of_an_index_are_padding(name, device):
+    def run(*indices):
+        keras.utils.set_random_seed(0)
+        return ON_INDICES[name](x, *indices)
+
+    x = data(np.ones(7, bool), 3)
+    result = run(masked_index(SOURCE), masked_index(INDEX))
+    assert_same(result, run(np.where(KEPT, SOURCE, -1), np.where(KEPT, INDEX, -1)))
+    kept = {"softmax": [KEPT] * 3, "gather": [KEPT & (SOURCE >= 0)] * 3, "dots": KEPT}.get(name)
+    np.testing.assert_array_equal(mask_of(result), kept)
+
+
+def test_masked_index_in_a_functional_model():
+    values, index = keras.Input((2,)), keras.Input((), dtype="int64")
+    marked = keras.layers.Lambda(lambda x: x + 0, mask=lambda x, _: x != 99, dtype="int64")(index)
+    edges = layers.ScatterSoftmax(0)([layers.Gather(0)([values, marked]), marked, values])
+    model = keras.Model([values, index], layers.Scatter("sum", 0)([edges, marked, values]))
+    result = model.predict_on_batch([np.ones((3, 2)), np.array([2, 99, 2, 0])])
+    assert_same(result, np.float32([[1, 1], [0, 0], [1, 1]]))
 
 
 @pytest.mark.parametrize("index", [INDEX, np.stack([INDEX, SOURCE], 1)], ids=["vector", "matrix"])

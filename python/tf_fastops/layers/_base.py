@@ -1,5 +1,7 @@
 """What every layer shares."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import keras
@@ -13,6 +15,13 @@ Shape = tuple[int | None, ...]
 
 # Saved files name a layer as "tf_fastops>Class".
 register = keras.saving.register_keras_serializable(package="tf_fastops")
+
+
+class _CastingWeights(keras.layers.Layer):
+    """Weights read as the compute dtype only while some layer is being called."""
+
+    def call(self, trace: Callable[[], Any]) -> Any:
+        return trace()
 
 
 class Layer(keras.layers.Layer):
@@ -29,8 +38,19 @@ class Layer(keras.layers.Layer):
         return {**super().get_config(), **plain}
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
-        # Always trace `call`, so that the ops check shapes while the model is being built.
-        return keras.Operation.compute_output_spec(self, *args, **kwargs)
+        # Always trace `call`, so that the ops check shapes while the model is being built. A
+        # nested model or a wrapper comes here past `__call__`, so cast as that does.
+        args, kwargs = keras.tree.map_structure(self._cast, (args, kwargs))
+        trace = functools.partial(keras.Operation.compute_output_spec, self, *args, **kwargs)
+        if self.compute_dtype == self.variable_dtype:
+            return trace()
+        return _CastingWeights(dtype=self.dtype_policy, name=self.name)(trace=trace)
+
+    def _cast(self, value: Any) -> Any:
+        is_float = isinstance(value, keras.KerasTensor) and "float" in value.dtype
+        if not (is_float and self.autocast):
+            return value
+        return keras.KerasTensor(value.shape, self.input_dtype, sparse=value.sparse)
 
     def _traced_shape(self, inputs: Any) -> Any:
         """The shapes that `call` gives for these symbolic inputs."""

@@ -32,8 +32,13 @@ class GatherScatter(Reduction):
     """`fo.gather_scatter` of `[values, source, target]`, and the keywords `weights` and `bias`.
 
     The output has as many rows as `values`, unless `num_segments`, a fourth input `like` or a
-    `target` that is a `fo.Segments` says otherwise. An edge whose source, weight or bias is masked
-    is padding.
+    `target` that is a `fo.Segments` says otherwise. An edge whose source node, index, weight or
+    bias is masked is padding.
+
+    Example:
+        >>> source, target = np.array([0, 1]), np.array([2, 2])
+        >>> fo.layers.GatherScatter()([np.float32([1, 2, 4]), source, target]).numpy().tolist()
+        [0.0, 0.0, 3.0]
     """
 
     _arguments = ("reduce", "num_segments", "activation", "validate")
@@ -64,12 +69,11 @@ class GatherScatter(Reduction):
         bias_mask: Any = None,
     ) -> tf.Tensor:
         values, *ends, like = self._unpack(inputs, "values", "source", "target", optional="like")
-        source, target = map(as_index, ends)
+        of_values, *of_ends = _masks.each(inputs_mask if mask is None else mask, 3)
+        source, target = map(as_index, ends, of_ends)
         count = self._count(like, 0)
         if count is None and not isinstance(target, Segments):
             count = _convert.length("values", values, 0)
-        of_values, *of_ends = _masks.each(inputs_mask if mask is None else mask, 3)
-        _masks.warn_of_unused(self, "an index", of_ends)
         of_terms = _masks.both(weights_mask, bias_mask)
         if (kept := _masks.both(_at_ends(of_values, source, self.validate), of_terms)) is not None:
             edges = _convert.length("the mask", kept, 0)
@@ -131,7 +135,13 @@ class GatherScatter(Reduction):
 
 @register
 class EdgeDot(Layer):
-    """`fo.edge_dot` of `[left, right, source, target]`. An edge with a masked end is masked."""
+    """`fo.edge_dot` of `[left, right, source, target]`. An edge with a masked end is masked.
+
+    Example:
+        >>> nodes, source, target = np.float32([[1, 2], [3, 4]]), np.array([0, 1]), np.array([1, 1])
+        >>> fo.layers.EdgeDot()([nodes, nodes, source, target]).numpy().tolist()
+        [11.0, 25.0]
+    """
 
     _arguments = ("validate",)
     _inputs = ("left", "right", "source", "target")
@@ -140,14 +150,14 @@ class EdgeDot(Layer):
         super().__init__(**kwargs)
         self.validate = bool(validate)
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         left, right, *ends = self._unpack(inputs, *self._inputs)
-        return graph.edge_dot(left, right, *map(as_index, ends), validate=self.validate)
+        source, target = map(as_index, ends, _masks.each(mask, 4)[2:])
+        return graph.edge_dot(left, right, source, target, validate=self.validate)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         *of_nodes, of_source, of_target = _masks.each(mask, 4)
-        _masks.warn_of_unused(self, "an index", [of_source, of_target])
-        kept = None
+        kept = _masks.both(_masks.only(of_source), _masks.only(of_target))
         for nodes, index, of_these in zip(inputs[:2], inputs[2:], of_nodes, strict=True):
             if _masks.reaches(of_these, nodes, -1):
                 _masks.warn_of_unused(self, "the features", of_these)
@@ -168,6 +178,11 @@ class GraphAttention(Layer):
 
     `nodes` is [N, features], and the output [N, heads * units]. In training, `dropout` is the rate
     at which each head drops an edge's weight. A masked node sends nothing.
+
+    Example:
+        >>> nodes, source, target = np.ones((3, 5)), np.array([0, 1]), np.array([2, 2])
+        >>> fo.layers.GraphAttention(4, heads=2)([nodes, source, target]).shape
+        TensorShape([3, 8])
     """
 
     _arguments = ("units", "heads", "score", "dropout", "seed", "validate")
@@ -219,9 +234,8 @@ class GraphAttention(Layer):
     def call(self, inputs: Any, mask: Any = None, training: bool = False) -> tf.Tensor:
         refuse_keras_2(self)
         nodes, *ends = self._unpack(inputs, "nodes", "source", "target")
-        source, target = map(as_index, ends)
         of_nodes, *of_ends = _masks.each(mask, 3)
-        _masks.warn_of_unused(self, "an index", of_ends)
+        source, target = map(as_index, ends, of_ends)
         if _masks.reaches(of_nodes, nodes, -1):
             _masks.warn_of_unused(self, "the features", of_nodes)
         elif (kept := _at_ends(of_nodes, source, self.validate)) is not None:

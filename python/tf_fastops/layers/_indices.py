@@ -8,12 +8,18 @@ import tensorflow as tf
 from .._convert import Size
 from .._scatter.counts import segment_count
 from .._scatter.segments import Segments, resolve
+from . import _masks
 
 
-def as_index(value: Any) -> tf.Tensor | Segments:
-    """A `Segments` comes back from a `.keras` file as a plain sequence."""
+def as_index(value: Any, mask: Any = None) -> tf.Tensor | Segments:
+    """With -1 where it is masked. A `Segments` comes from a `.keras` file as a plain sequence."""
     is_grouped = isinstance(value, list | tuple) and len(value) == len(Segments._fields)
-    return Segments(*value) if is_grouped else value
+    if _masks.only(mask) is None:
+        return Segments(*value) if is_grouped else value
+    if is_grouped:
+        raise ValueError("a Segments has a mask; give it -1 for those entries before it is grouped")
+    kept = _masks.with_rank(keras.ops.cast(mask, "bool"), len(value.shape))
+    return keras.ops.where(kept, value, -keras.ops.ones_like(value))
 
 
 def symbolic_index(shape: Any) -> Any:

@@ -18,6 +18,11 @@ def each(masks: Any, count: int) -> list[Any]:
     return [*given, *[None] * count][:count]
 
 
+def only(masks: Any) -> Any:
+    """The mask of an input. Keras gives a `Segments` one for each field."""
+    return next((mask for mask in keras.tree.flatten(masks) if mask is not None), None)
+
+
 def with_rank(tensor: Any, rank: int) -> Any:
     """Adds axes at the end, so that the leading ones line up."""
     for _ in range(rank - len(tensor.shape)):
@@ -32,6 +37,13 @@ def both(first: Any, second: Any) -> Any:
     return keras.ops.logical_and(with_rank(first, rank), with_rank(second, rank))
 
 
+def everything(tensor: Any, axes: int) -> Any:
+    """A mask of this many axes that keeps all of the tensor."""
+    kept = keras.ops.ones_like(tensor, "bool")
+    rest = list(range(axes, len(tensor.shape)))
+    return keras.ops.all(kept, rest) if rest else kept
+
+
 def padded(index: tf.Tensor, mask: tf.Tensor, axis: int) -> tf.Tensor:
     """A scatter index with -1 for what is masked. `axis` is not negative."""
     if index.shape.rank == 1:
@@ -43,7 +55,7 @@ def padded(index: tf.Tensor, mask: tf.Tensor, axis: int) -> tf.Tensor:
 
 def warn_of_unused(layer: keras.Layer, owner: str, masks: Any) -> None:
     """As Keras does for a layer that takes no mask at all."""
-    if any(mask is not None for mask in keras.tree.flatten(masks)):
+    if only(masks) is not None:
         warnings.warn(
             f"Layer '{layer.name}' cannot use the mask of {owner}, and does not pass it on",
             stacklevel=2,

@@ -35,11 +35,10 @@ class Reduction(Layer):
 
     def _operands(self, inputs: Any, mask: Any, axis: int) -> tuple[tf.Tensor, Any, Size | None]:
         src, index, like = self._unpack(inputs, "src", "index", optional="like")
-        index, count = as_index(index), self._count(like, axis)
+        of_src, of_index = _masks.each(mask, 2)
+        index, count = as_index(index, of_index), self._count(like, axis)
         if count is None and not isinstance(index, Segments):
             self.supports_jit = False  # the output's shape depends on data, which XLA cannot do
-        of_src, of_index = _masks.each(mask, 2)
-        _masks.warn_of_unused(self, "the index", of_index)
         if _masks.reaches(of_src, src, axis):
             elements = _convert.length("src", src, axis)
             index, count = ungrouped(index, elements, count, self.validate)
@@ -58,7 +57,12 @@ class Scatter(Reduction):
 
     `index` may be a `fo.Segments`. `like` gives the number of segments batch by batch, as its
     length along `axis`. With `return_arg`, min and max return `(values, arg)`. What a mask of
-    `src` leaves out is padding.
+    `src` or `index` leaves out is padding.
+
+    Example:
+        >>> src, index = np.float32([1, 2, 4]), np.array([1, 0, 1])
+        >>> fo.layers.Scatter("mean", num_segments=3)([src, index]).numpy().tolist()
+        [2.0, 2.5, 0.0]
     """
 
     _arguments = ("reduce", "axis", "num_segments", "return_arg", "validate")
@@ -96,7 +100,13 @@ class Scatter(Reduction):
 
 @register
 class ScatterSoftmax(Reduction):
-    """`fo.scatter_softmax` of `[src, index]` or `[src, index, like]`, as for `Scatter`."""
+    """`fo.scatter_softmax` of `[src, index]` or `[src, index, like]`, as for `Scatter`.
+
+    Example:
+        >>> scores, index = np.float32([3, 7, 3]), np.array([0, 1, 0])
+        >>> fo.layers.ScatterSoftmax()([scores, index]).numpy().tolist()
+        [0.5, 1.0, 0.5]
+    """
 
     _arguments = ("axis", "num_segments", "validate")
 
@@ -118,12 +128,23 @@ class ScatterSoftmax(Reduction):
         )
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return _masks.each(mask, 1)[0]
+        of_src, of_index = _masks.each(mask, 2)
+        if (of_index := _masks.only(of_index)) is None:
+            return of_src
+        src, axis = inputs[0], self.axis % len(inputs[0].shape)
+        if len(inputs[1].shape) == 1:
+            of_index = of_index[(None,) * axis] if axis else of_index
+        return _masks.both(_masks.both(of_src, of_index), _masks.everything(src, axis + 1))
 
 
 @register
 class Gather(Layer):
-    """`fo.gather` of `[values, index]`. `index` may be a `fo.Segments`. A mask is gathered too."""
+    """`fo.gather` of `[values, index]`. `index` may be a `fo.Segments`. A mask is gathered too.
+
+    Example:
+        >>> fo.layers.Gather()([np.float32([3, 7]), np.array([1, -1, 0])]).numpy().tolist()
+        [7.0, 0.0, 3.0]
+    """
 
     _arguments = ("axis", "validate")
 
@@ -132,14 +153,17 @@ class Gather(Layer):
         self.axis = _convert.integer("axis", axis)
         self.validate = bool(validate)
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         values, index = self._unpack(inputs, "values", "index")
-        return functions.gather(values, as_index(index), self.axis, validate=self.validate)
+        index = as_index(index, _masks.each(mask, 2)[1])
+        return functions.gather(values, index, self.axis, validate=self.validate)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        values, index = inputs[0], as_index(inputs[1])
         of_values, of_index = _masks.each(mask, 2)
-        _masks.warn_of_unused(self, "the index", of_index)
+        values, index = inputs[0], as_index(inputs[1], of_index)
+        if _masks.only(of_index) is not None:
+            axes = self.axis % len(values.shape) + 1
+            of_values = _masks.both(of_values, _masks.everything(values, axes))
         if not _masks.reaches(of_values, values, self.axis):
             return of_values
         kept = keras.ops.cast(of_values, "float32")
