@@ -43,6 +43,7 @@ ApplyLut apply_lut_of(const Call& call) {
               {LutAccess::padded, "bilateral.lut.padded", fits, pixels > nodes},
               {LutAccess::direct, "bilateral.lut.direct", true},
           }),
+          .tetrahedral = call.flag("tetrahedral"),
           .image = image.data,
           .table = call.read("table"),
           .output = call.write("output")};
@@ -61,7 +62,7 @@ OpDescription describe_apply_lut() {
   op.name = "FastopsApplyLut";
   op.inputs = {{"image", "T"}, {"table", "Tunit"}};
   op.outputs = {{"output", "T"}};
-  op.attributes = {kImageTypes, kUnitTypes};
+  op.attributes = {kImageTypes, kUnitTypes, "tetrahedral: bool = false"};
   return op;
 }
 

@@ -1,4 +1,4 @@
-// A colour look-up table, interpolated trilinearly with its corners aligned.
+// A colour look-up table, with its corners aligned.
 #pragma once
 
 #include "bilateral/sample.h"
@@ -13,17 +13,33 @@ enum class LutAccess {
   direct,  // channel by channel; serves every call
 };
 
-// The eight nodes around a colour. A corner's bits 2, 1 and 0 choose the upper red, green and blue.
-template <class A>
+// The nodes that a colour reads, and their weights: 8 for a cube, or 4 for a tetrahedron.
+template <class A, int kCorners>
 struct LutCell {
-  Tent<A> r, g, b;
-  int greens, blues;
+  int nodes[kCorners];
+  A weights[kCorners];
 
-  FASTOPS_INLINE int node(int corner) const {
-    return (r.node(corner & 4) * greens + g.node(corner & 2)) * blues + b.node(corner & 1);
-  }
-  FASTOPS_INLINE A weight(int corner) const {
-    return r.weight(corner & 4) * g.weight(corner & 2) * b.weight(corner & 1);
+  FASTOPS_INLINE LutCell(Tent<A> r, Tent<A> g, Tent<A> b, int greens, int blues) {
+    if constexpr (kCorners == 8) {
+      FASTOPS_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        nodes[i] = (r.node(i & 4) * greens + g.node(i & 2)) * blues + b.node(i & 1);
+        weights[i] = r.weight(i & 4) * g.weight(i & 2) * b.weight(i & 1);
+      }
+    } else {
+      // From the lowest node to the highest, first along the axis on which the colour is farthest.
+      const int red = (r.high - r.low) * greens * blues, green = (g.high - g.low) * blues;
+      const int blue = b.high - b.low;
+      const A more = max_of(r.mix, g.mix), less = min_of(r.mix, g.mix);
+      const A most = max_of(more, b.mix), least = min_of(less, b.mix),
+              middle = clamp(b.mix, less, more);
+      nodes[0] = (r.low * greens + g.low) * blues + b.low;
+      nodes[3] = nodes[0] + red + green + blue;
+      nodes[1] = nodes[0] + pick(b.mix > more, blue, pick(g.mix > r.mix, green, red));
+      nodes[2] = nodes[3] - pick(b.mix <= less, blue, pick(g.mix > r.mix, red, green));
+      weights[0] = 1 - most + 0 * (r.mix + g.mix + b.mix);  // a NaN must show
+      weights[1] = most - middle, weights[2] = middle - least, weights[3] = least;
+    }
   }
 };
 
@@ -33,6 +49,7 @@ struct ApplyLut {
   const Axis red, green, blue;
   const Divisor<int64_t> by_table_pixels;  // those that one table serves
   const LutAccess access;
+  const bool tetrahedral;
   const void *const image, *const table;
   void* const output;
 
@@ -54,8 +71,8 @@ struct ApplyLut {
     return by_table_pixels.quotient(pixel) * (red.nodes * green.nodes * blue.nodes);
   }
 
-  template <class A>
-  FASTOPS_INLINE LutCell<A> cell_of(const A* colour) const {
+  template <int kCorners, class A>
+  FASTOPS_INLINE LutCell<A, kCorners> cell_of(const A* colour) const {
     return {tent(red, finite(colour[0])), tent(green, finite(colour[1])),
             tent(blue, finite(colour[2])), green.nodes, blue.nodes};
   }

@@ -239,6 +239,7 @@ int64_t scratch_bytes(const Slice& p, Device device) {
 int64_t scratch_bytes(const Splat& p, Device device) {
   if (device == Device::cpu) return bytes_of<CpuSumBuffers>(p, plan_on_cpu(p));
   const CudaSumPlan plan = plan_sums_on_gpu(p);
+  if (plan.sums == CudaSums::atomics) return 0;
   return plan.sorts() ? bytes_of<SortBuffers>(p, plan.pieces)
                       : bytes_of<TileBuffers>(p, plan.tiling);
 }
@@ -249,7 +250,8 @@ std::vector<OpDescription> ops() {
                                   describe_apply_bilateral_grid_grad(),
                                   describe_apply_hdrnet(),
                                   describe_bilateral_filter(),
-                                  describe_apply_lut()};
+                                  describe_apply_lut(),
+                                  describe_filter_by_luma()};
   for (bool gradient : {false, true}) {
     list.push_back(describe_total_variation(gradient));
     for (OpDescription op : {describe_slice<false>(gradient), describe_slice<true>(gradient)}) {

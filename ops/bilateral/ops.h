@@ -9,6 +9,7 @@ namespace fastops::bilateral {
 std::vector<OpDescription> ops();
 // For stored graphs.
 OpDescription as_hdrnet_defines(OpDescription slice);
+OpDescription describe_filter_by_luma();
 
 int64_t scratch_bytes(const Slice& p, Device device);
 int64_t scratch_bytes(const Splat& p, Device device);

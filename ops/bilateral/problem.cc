@@ -39,6 +39,7 @@ Sampling sampling_of(const Call& call, const Tensor& grid_tensor, Form form) {
           .has_bank = has_index || grid[0] != pixels[0],
           .has_guide = has_guide,
           .validate = has_index && call.flag("validate"),
+          .deterministic = call.deterministic,
           .guide = call.read("guide"),
           .coords = call.read("coords"),
           .grid_index = Indices(call, "grid_index"),

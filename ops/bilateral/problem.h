@@ -38,7 +38,7 @@ struct Sampling {
 
   // Without coords, pixels lie on a lattice. Without a bank, item i reads grid i. A grid that
   // the batch shares is a bank with no index. Without a guide, kernels compute one from the input.
-  const bool has_coords, has_bank, has_guide, validate;
+  const bool has_coords, has_bank, has_guide, validate, deterministic;
   const void *const guide, *const coords;
   const Indices grid_index;
 
@@ -69,7 +69,7 @@ struct Sampling {
   bool allows_table() const {
     return !has_coords && !derivative && x.nodes <= min_of(width, 1 << 16);
   }
-  bool repays_table() const { return int64_t{x.nodes} * z.nodes <= 16 * int64_t{width}; }
+  double table_nodes_per_pixel() const { return 1.0 * x.nodes * z.nodes / max_of(width, 1); }
   // A bound on the nodes, counted row after row, that `run` consecutive pixels then touch.
   int64_t nodes_under(int64_t run) const { return run * x.nodes / max_of(width, 1) + 6; }
 };

@@ -12,6 +12,7 @@ from ._bilateral.bilateral_slice import bilateral_slice
 from ._bilateral.bilateral_slice_apply import bilateral_slice_apply
 from ._bilateral.bilateral_splat import bilateral_splat
 from ._bilateral.fit_bilateral_grid import fit_bilateral_grid
+from ._bilateral.lut_files import read_lut, write_lut
 from ._bilateral.total_variation import total_variation
 from ._export import export
 from ._graph import batch_graphs, edge_dot, gather_scatter, graph_attention
@@ -68,6 +69,7 @@ __all__ = [
     "models",
     "portable",
     "random_signs",
+    "read_lut",
     "rotate_dense",
     "scatter",
     "scatter_log_softmax",
@@ -80,4 +82,5 @@ __all__ = [
     "scatter_std",
     "scatter_sum",
     "total_variation",
+    "write_lut",
 ]

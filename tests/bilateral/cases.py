@@ -18,11 +18,11 @@ def _sliced(grid, guide, input=None, coords=None, grid_index=None, **attributes)
 
 
 CASES = {
-    "slice": Case(fo.bilateral_slice, _sliced, _uniform((2, 2, 3, 4, 2), (2, 3, 4))),
-    "slice_apply": Case(
+    "bilateral_slice": Case(fo.bilateral_slice, _sliced, _uniform((2, 2, 3, 4, 2), (2, 3, 4))),
+    "bilateral_slice_apply": Case(
         fo.bilateral_slice_apply, _sliced, _uniform((1, 2, 2, 3, 12), (1, 3, 2, 1), (1, 3, 2, 3))
     ),
-    "slice_apply_bank": Case(
+    "bilateral_slice_apply_bank": Case(
         lambda grid, guide, image, coords, index: fo.bilateral_slice_apply(
             grid, guide, image, False, align_corners=True, coords=coords, grid_index=index
         ),
@@ -32,30 +32,41 @@ CASES = {
         _uniform((3, 2, 2, 2, 1, 2), (2, 2, 3), (2, 2, 3, 2), (2, 2, 3, 2)),
         (np.array([2, 0]),),
     ),
-    "splat": Case(
+    "bilateral_splat": Case(
         lambda values, guide, coords: fo.bilateral_splat(values, guide, (2, 1, 3), coords=coords),
         lambda values, guide, coords: reference.splat(
             values=values, guide=guide, coords=coords, nodes=(2, 1, 3)
         )["grid"][0],
         _uniform((2, 3, 4, 2), (2, 3, 4), (2, 3, 4, 2)),
     ),
-    "apply_grid": Case(
+    "apply_bilateral_grid": Case(
         fo.apply_bilateral_grid,
         lambda grid, image: photographs.apply_grid(image, grid)[0],
         _uniform((1, 2, 2, 3, 12), (2, 3, 2, 3)),
     ),
-    "lut": Case(
+    "apply_lut": Case(
         fo.apply_lut,
         lambda table, image: photographs.apply_lut(image, table)[0],
         _uniform((2, 3, 4, 3), (2, 3, 2, 3)),
     ),
-    "filter": Case(
+    "apply_lut_tetrahedral": Case(
+        lambda table, image: fo.apply_lut(table, image, interpolation="tetrahedral"),
+        lambda table, image: photographs.apply_tetrahedral_lut(image, table)[0],
+        _uniform((2, 2, 3, 4, 3), (2, 3, 2, 3)),
+    ),
+    "bilateral_filter_guided": Case(
+        lambda image, guide: fo.bilateral_filter(image, 0.33, 0.4, guide),
+        lambda image, guide: photographs.bilateral_filter(image, 0.33, 0.4, guide),
+        _uniform((1, 3, 2, 4), (1, 3, 2, 2)),
+        tolerance=1e-4,
+    ),
+    "bilateral_filter": Case(
         lambda image: fo.bilateral_filter(image, 0.33, 0.4),
         lambda image: photographs.bilateral_filter(image, 0.33, 0.4),
         _uniform((2, 3, 4, 3)),
         tolerance=1e-4,
     ),
-    "variation": Case(
+    "total_variation": Case(
         lambda grids: fo.total_variation(grids)[None],
         lambda grids: photographs.total_variation(grids)[None],
         _uniform((2, 2, 1, 3, 4)),
@@ -82,7 +93,8 @@ def _raw_calls():
     yield RawCall("FastopsApplyGridGrad", image | grid | floats(backprop=(*pixels, 3)) | extras, {})
     guide = floats(kernel=(3, 4), bias=4, output_kernel=(4, 1), output_bias=1, knots=(4, 6))
     yield RawCall("FastopsApplyHdrnet", image | grid | guide, {})
-    yield RawCall("FastopsFilter", image | floats(guide=pixels), {"sigma_space": "2"})
+    for op in ("FastopsFilter", "FastopsBilateralFilter"):
+        yield RawCall(op, image | floats(guide=pixels), {"sigma_space": "4"})
 
 
 RAW_CALLS = list(_raw_calls())
@@ -94,13 +106,14 @@ FREE_AXES = {
     "FastopsApplyGrid": "grid:0 grid:1 grid:2 grid:3 image:0 image:1 image:2",
     "FastopsApplyGridGrad": "grid:0 grid:1 grid:2 grid:3",
     "FastopsApplyHdrnet": "grid:1 grid:2 grid:3 image:1 image:2 knots:1",
-    "FastopsApplyLut": "image:0 image:1 image:2 table:0 table:1 table:2",
+    "FastopsApplyLut": "image:0 image:1 image:2 table:0 table:1 table:2 table:3",
+    "FastopsBilateralFilter": "image:0 image:1 image:2 image:3 guide:3",
     "FastopsBilateralSlice": "grid:0 grid:1 grid:2 grid:3 grid:4 guide:1 guide:2",
     "FastopsBilateralSliceApply": "grid:0 grid:1 grid:2 grid:3 grid:4",
     "FastopsBilateralSliceApplyGrad": "grid:0 grid:1 grid:2 grid:3",
     "FastopsBilateralSliceGrad": "grid:0 grid:1 grid:2 grid:3",
     "FastopsBilateralSplat": "values:3",
-    "FastopsFilter": "image:0 image:1 image:2 image:3",
+    "FastopsFilter": "image:3",
     "FastopsTotalVariation": "grids:0 grids:1 grids:2 grids:3 grids:4",
     "FastopsTotalVariationGrad": "grids:0 grids:1 grids:2 grids:3 grids:4",
 }

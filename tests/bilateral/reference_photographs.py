@@ -55,6 +55,20 @@ def apply_lut(image, table):
     return np.reshape(results, image.shape), np.abs(table).max(initial=0), 8 * max(map(len, axes))
 
 
+def apply_tetrahedral_lut(image, table):
+    tables = np.broadcast_to(table, (len(image), *table.shape[-4:])).astype(np.float64)
+    last, result = np.subtract(table.shape[-4:-1], 1), np.empty(image.shape)
+    for at in np.ndindex(image.shape[:3]):
+        position = np.clip(unit(image[at]), 0, 1) * last
+        node, mix = position.astype(int), position % 1
+        result[at] = height = tables[at[0]][tuple(node)]
+        for axis in np.argsort(-mix):
+            node[axis] = min(node[axis] + 1, last[axis])
+            below, height = height, tables[at[0]][tuple(node)]
+            result[at] += mix[axis] * (height - below)
+    return result, np.abs(table).max(initial=0), 8 * (max(last) + 1)
+
+
 def _steps(grids):
     grids = grids.astype(np.float64)
     return [(axis, steps) for axis in (1, 2, 3) if (steps := np.diff(grids, axis=axis)).size]
@@ -72,22 +86,21 @@ def total_variation_gradient(grids):
 
 
 def bilateral_filter(image, sigma_space, sigma_range, guide=None, radius=None, every=1):
-    """By the definition, at every `every`th pixel each way. `radius` cuts the sum to a square."""
+    """By the definition, at every `every`th pixel each way. `radius` cuts the sum to a disc."""
     values = unit(image)
-    if guide is None:
-        guide = values @ LUMA if image.shape[3] == 3 else values
-    guide = guide.reshape(image.shape[:3]).astype(np.float64)
-    radius = int(6 * sigma_space + 1) if radius is None else radius
+    guide = values if guide is None else unit(guide).reshape(*image.shape[:3], -1)
+    radius = 6 * sigma_space + 1 if radius is None else radius
     result = np.empty_like(values[:, ::every, ::every])
     for row, column in np.ndindex(result.shape[1:3]):
         y, x = row * every, column * every
         ys, xs = (
-            np.arange(max(at - radius, 0), min(at + radius + 1, size))
+            np.arange(max(at - int(radius), 0), min(at + int(radius) + 1, size))
             for at, size in zip((y, x), image.shape[1:3], strict=True)
         )
         near = np.s_[:, ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1]
-        distances = ((ys[:, None] - y) ** 2 + (xs - x) ** 2) / sigma_space**2
+        distances = (ys[:, None] - y) ** 2 + (xs - x) ** 2
         steps = (guide[near] - guide[:, y, x, None, None]) / sigma_range
-        weights = np.exp(-0.5 * (distances + steps**2))[..., None]
+        weights = np.exp(-0.5 * (distances / sigma_space**2 + np.mean(steps**2, -1)))
+        weights = (weights * (distances <= radius**2))[..., None]
         result[:, row, column] = (weights * values[near]).sum((1, 2)) / weights.sum((1, 2))
     return result

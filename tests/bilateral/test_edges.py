@@ -226,7 +226,7 @@ def test_hdrnet_graph_loads(device):
 
 
 @pytest.mark.parametrize(("items", "with_coords"), [(2, False), (2, True), (300, False)])
-def test_xla_plans_the_scratch_for_optional_inputs(device, items, with_coords):
+def test_xla_plans_the_scratch_for_optional_inputs(device, deterministic, items, with_coords):
     """Coordinates, a bank and a large batch each change which kernels run."""
     rng = np.random.default_rng(0)
     bank, guide, coords = map(rng.random, [(3, 2, 2, 4, 4), (items, 24, 24), (items, 24, 24, 2)])

@@ -31,6 +31,8 @@ class Edits(keras.Model):
             "rays": self.views([floats[:, 0, 0], view], coords=coords[:, 0, 0]),
             "slice": self.slice_apply([grids, floats[..., 0], floats], coords=coords),
             "smooth": fo.bilateral_filter(floats, 3, 0.2),
+            "smooth_by_red": fo.bilateral_filter(floats, 3, 0.2, floats[..., 0]),
+            "tetrahedra": fo.apply_lut(self.lut.table.value, floats, interpolation="tetrahedral"),
             "grid": fo.fit_bilateral_grid(floats, floats * floats, (2, 2, 3)),
         }
 
@@ -73,7 +75,8 @@ def test_layers_and_functions(format, tmp_path):
     for x in (batch(2, 21, 13), batch(3, 5, 30)):
         actual, expected = run(**x), model(x)
         assert actual.keys() == expected.keys()
-        assert psnr(actual.pop("smooth"), expected["smooth"].numpy()) > 40  # another method
+        for name in ("smooth", "smooth_by_red"):  # by other methods
+            assert psnr(actual.pop(name), expected[name].numpy()) > 40
         for name, result in actual.items():
             step = 1 if name.endswith("bytes") else 1e-3 if name == "grid" else 2e-5
             assert result.dtype == expected[name].dtype

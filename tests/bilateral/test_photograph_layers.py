@@ -71,3 +71,49 @@ def test_stored_models_open():
     assert results.keys() == {"grid", "lut", "filter", "curves", "variation", "slopes"}
     for name, result in results.items():
         np.testing.assert_allclose(result, stored[name], 2e-3, 2e-3)  # a GPU multiplies in TF32
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"], ids=["declared", "cast by Keras"])
+def test_layers_learn_on_bytes(dtype):
+    image, view = keras.Input((None, None, 3), dtype=dtype), keras.Input((), dtype="int64")
+    model = keras.Model(
+        [image, view], layers.LUT(2)(layers.BilateralGrid(3, (1, 1, 1))([image, view]))
+    )
+    np.testing.assert_array_equal(model.predict([BYTES, VIEWS], verbose=0), BYTES)
+    model.compile(keras.optimizers.Adam(0.01), "mse")
+    first = model.train_on_batch([BYTES, VIEWS], BYTES // 2)
+    np.testing.assert_allclose(first, np.mean((BYTES - BYTES // 2) ** 2.0), 1e-3)
+    for _ in range(40):
+        model.train_on_batch([BYTES, VIEWS], BYTES // 2)
+    assert np.abs(np.float32(model.predict([BYTES, VIEWS], verbose=0)) - BYTES // 2).mean() < 12
+
+
+@pytest.mark.parametrize("layer", [layers.LUT, fo.models.HDRnet])
+def test_a_model_without_an_input_does_not_turn_bytes_white(layer):
+    model = keras.Sequential([layer()])
+    np.testing.assert_array_equal(model.predict(BYTES, verbose=0), BYTES)
+    np.testing.assert_allclose(model(IMAGE), IMAGE, atol=1e-5)
+    with pytest.raises(ValueError, match='dtype="uint8"'):
+        model(BYTES)
+
+
+def test_centered_grids_cannot_drift():
+    layer = trained_grids(centered=True)
+    results = layer([np.repeat(IMAGE[:1], 3, 0), np.arange(3)])
+    np.testing.assert_allclose(np.mean(results, 0), IMAGE[0], atol=1e-5)
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(layer([IMAGE, VIEWS]))
+    keras.optimizers.Adam(0.1).apply([tape.gradient(loss, layer.grids)], [layer.grids])
+    np.testing.assert_allclose(np.mean(layer.grids, 0) - np.eye(3, 4).ravel(), 0, atol=1e-6)
+
+
+def test_a_stored_model_of_centered_grids_and_tetrahedra_opens():
+    stored = np.load(FIXTURES / "by_colour.npz")
+    model = keras.saving.load_model(FIXTURES / "centered.keras")
+    np.testing.assert_allclose(
+        model([stored["image"], stored["view"]]), stored["graded"], atol=1e-5
+    )
+    results = tf.saved_model.load(FIXTURES / "by_colour_saved_model").edits(stored["image"])
+    assert results.keys() == {"filter", "lut", "slopes"}
+    for name, result in results.items():
+        np.testing.assert_allclose(result, stored[name], atol=1e-4)

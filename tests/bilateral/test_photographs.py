@@ -22,7 +22,9 @@ rng = np.random.default_rng(4)
 IMAGE, COORDS, GUIDE = rng.random((2, 2, 3, 3)), rng.random((2, 2, 3, 2)), rng.random((2, 2, 3))
 GRID, TABLE = np.eye(3, 4).ravel() + rng.normal(0, 0.2, (2, 1, 2, 2, 12)), rng.random((2, 3, 2, 3))
 DENSE = [rng.normal(0.2, 0.3, shape) for shape in [(3, 3), 3, (3, 1), 1]]
-KNOTS, WIDE = rng.random((3, 4)), rng.random((1, 9, 10, 1))
+KNOTS, WIDE = rng.random((3, 4)), rng.random((1, 1, 1, 1))
+LARGE = rng.random((1, 30, 30, 1))
+TALL = rng.random((1, 17, 17, 3))
 ASTRONAUT = skimage.data.astronaut()[None]
 
 EDITS = {
@@ -42,13 +44,21 @@ DIFFERENTIABLE = {
         [GRID, IMAGE, COORDS],
     ),
     "lut": (fo.apply_lut, [TABLE, IMAGE]),
+    "tetrahedra": (lambda *x: fo.apply_lut(*x, interpolation="tetrahedral"), [TABLE, IMAGE]),
+    "filter by a spiral": (
+        lambda x: fo.bilateral_filter(x * TALL, 2.5, 0.3)[:, 8, 8],
+        [IMAGE[:1, :1, :1]],
+    ),
     "luts": (fo.apply_lut, [np.stack([TABLE, TABLE**2]), IMAGE]),
     "filter": (lambda image: fo.bilateral_filter(image, 1, 0.3), [IMAGE]),
     "joint filter": (
         lambda image, guide: fo.bilateral_filter(image, 1, 0.3, guide),
         [COORDS, GUIDE],
     ),
-    "filter by a grid": (lambda image: fo.bilateral_filter(image, 20, 0.3), [WIDE]),
+    "filter by a grid": (
+        lambda image: fo.bilateral_filter(image * LARGE, 20, 0.3)[:, 9, 9],
+        [WIDE],
+    ),
     "variation": (fo.total_variation, [GRID.reshape(1, 2, 2, 3, 8)]),
     "curves": (apply_hdrnet, [GRID[:1], IMAGE, *DENSE, KNOTS]),
     "pointwise": (apply_hdrnet, [GRID[:1], IMAGE, *DENSE]),
@@ -56,7 +66,16 @@ DIFFERENTIABLE = {
 
 
 @pytest.mark.parametrize(
-    "case", ["bank and coords", "lut", "filter by a grid", "variation", "curves"]
+    "case",
+    [
+        "bank and coords",
+        "lut",
+        "tetrahedra",
+        "filter by a grid",
+        "filter by a spiral",
+        "variation",
+        "curves",
+    ],
 )
 def test_second_derivatives(device, case):
     check_second_derivative(*DIFFERENTIABLE[case])
@@ -114,7 +133,7 @@ def test_bytes_to_bytes_in_every_mode(device, mode):
     np.testing.assert_array_equal(mode(edits)(image), edits(image))
 
 
-def test_results_and_gradients_repeat(device):
+def test_results_and_gradients_repeat(device, deterministic):
     image = tf.constant(ASTRONAUT[:, :200, :200] / 255, tf.float32)
     for edit in (EDITS["grid"], EDITS["lut"], lambda x: fo.bilateral_filter(x, 6, 0.1)):
         assert_repeats(lambda edit=edit: [edit(image), *gradients(edit, [image], image)])
@@ -125,56 +144,14 @@ def test_results_and_gradients_repeat(device):
     [
         lambda x: fo.bilateral_slice(GRID, x[..., 0]),
         lambda x: fo.bilateral_slice_apply(GRID, GUIDE, x, grid_index=[1, 1]),
-        lambda x: fo.apply_lut(TABLE, x),
+        lambda x: fo.apply_lut(TABLE, x, interpolation="tetrahedral"),
+        lambda x: fo.bilateral_filter(x, 1, 0.3, GUIDE),
     ],
 )
 def test_vectorized_map_needs_no_loop(function):
     stack = tf.constant(np.stack([IMAGE, IMAGE**2, 1 - IMAGE]))
     mapped = tf.vectorized_map(function, stack, fallback_to_while_loop=False)
     np.testing.assert_allclose(mapped, [function(image) for image in stack], atol=1e-12)
-
-
-def _stripes(period):
-    return np.broadcast_to((np.arange(96) % period < period / 2)[:, None], (1, 96, 96, 1)) * 1.0
-
-
-@pytest.mark.parametrize("sigma_space", [0.5, 2, 4.7, 8, 40])
-@pytest.mark.parametrize("sigma_range", [0.01, 0.1, 0.7])
-def test_filter_is_within_40_db_of_its_definition(device, sigma_space, sigma_range):
-    noise = np.random.default_rng(0).random((1, 96, 96, 3), np.float32)
-    stripes = [_stripes(1 + int(sigmas * sigma_space)) for sigmas in (0.8, 4)]
-    for image in (ASTRONAUT[:, 80:176, 150:246], noise, *stripes):
-        result = fo.bilateral_filter(image, sigma_space, sigma_range)
-        expected = reference.bilateral_filter(image, sigma_space, sigma_range, every=7)
-        assert reference.psnr(result[:, ::7, ::7], expected) > 40
-
-
-def test_filter_takes_a_guide_of_any_type_and_range(device):
-    photo = ASTRONAUT[:, 80:144, 150:214]
-    luma = photo @ reference.LUMA
-    expected = reference.bilateral_filter(photo, 5, 0.1, every=5)
-    for guide, sigma in [(photo, 0.1), (luma - 1000, 25.5), (luma.round().astype(np.uint8), 0.1)]:
-        assert (
-            reference.psnr(fo.bilateral_filter(photo, 5, sigma, guide)[:, ::5, ::5], expected) > 45
-        )
-
-
-def test_a_hole_in_the_guide_spoils_no_other_gradient(device):
-    depth = WIDE.copy()
-    depth[0, 4, 4] = np.nan
-    (slopes,) = gradients(lambda x: fo.bilateral_filter(x, 2, 0.2)[:, :4], [depth])
-    assert np.isfinite(slopes).all() and slopes[0, 4, 4] == 0
-
-
-def test_portable_filter_of_a_large_sigma():
-    def edit(image):
-        return fo.bilateral_filter(image, 3, 0.1)
-
-    image = ASTRONAUT[:, 80:120, 150:190] / np.float32(255)
-    with fo.portable():
-        result, (slopes,) = tf.function(edit)(image), gradients(edit, [image], image)
-    assert reference.psnr(result, reference.bilateral_filter(image, 3, 0.1)) > 55
-    assert reference.psnr(slopes, gradients(edit, [image], image)[0].numpy()) > 35
 
 
 def test_a_grid_fitted_at_a_quarter_of_the_size_upsamples_a_local_edit(device):
@@ -208,6 +185,15 @@ def test_a_fit_of_a_flat_image_is_finite(device, shape, level):
     grid = fo.fit_bilateral_grid(before, after, (2, 3, 4))
     assert grid.shape == (shape[0], 2, 3, 4, 12) and np.abs(grid).max(initial=0) < 2
     np.testing.assert_array_equal(fo.apply_bilateral_grid(grid, before), after)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_fit_leaves_a_hole_out(device, side):
+    before = np.random.default_rng(0).random((1, 16, 16, 3))
+    pair = [before.copy(), before / 2]
+    pair[side][0, 3, 4, 1] = np.nan
+    grid = fo.fit_bilateral_grid(*pair, (2, 2, 2))
+    np.testing.assert_allclose(fo.apply_bilateral_grid(grid, before), before / 2, atol=2e-3)
 
 
 @pytest.mark.slow
@@ -244,8 +230,10 @@ def test_gradient_of_a_fit(device):
         (lambda: fo.apply_lut(TABLE[0], IMAGE), "table has shape"),
         (lambda: fo.apply_lut(TABLE[:0], IMAGE), "at least one node"),
         (lambda: fo.bilateral_filter(IMAGE[0], 1, 1), "image has shape"),
-        (lambda: fo.bilateral_filter(COORDS, 1, 1), "without a guide"),
-        (lambda: fo.bilateral_filter(IMAGE, 1, 1, COORDS), "guide has shape"),
+        (lambda: fo.bilateral_filter(np.tile(IMAGE, 2), 1, 1), "without a guide"),
+        (lambda: fo.bilateral_filter(IMAGE, 1, 1, np.tile(IMAGE, 2)), "guide has shape"),
+        (lambda: fo.apply_lut(TABLE, IMAGE, interpolation="cubic"), "interpolation is"),
+        (lambda: fo.layers.LUT(interpolation=None), "interpolation is None"),
         (lambda: fo.bilateral_filter(IMAGE, 0, 1), "sigma_space is 0"),
         (lambda: fo.bilateral_filter(IMAGE, 1, np.nan), "sigma_range is nan"),
         (lambda: fo.bilateral_filter(IMAGE, "1", 1), "sigma_space is '1'"),

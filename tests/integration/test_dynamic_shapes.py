@@ -67,7 +67,13 @@ BATCHED = {
     "grouped_by_batch": _by_batch(_grouped_softmax),
     "messages_by_batch": _by_batch(_neighbours),
 }
-QUICK = {"fastfood", "slice", "softmax_by_batch", "logsumexp_by_batch", "messages_by_batch"}
+QUICK = {
+    "fastfood",
+    "bilateral_slice",
+    "softmax_by_batch",
+    "logsumexp_by_batch",
+    "messages_by_batch",
+}
 
 
 def in_cond(case, times, *tensors):
@@ -205,7 +211,8 @@ def test_boolean_mask_under_auto_clustering(monkeypatch):
             x, index = x[index >= 0], index[index >= 0]
             return fo.scatter_sum(x, index), fo.scatter_sum(x, index, 0, None, tf.size(x))
 
-        cases = [masked(CASES[name]) for name in ("slice", "hadamard_transform", "mean", "from_index")]
+        names = ("bilateral_slice", "hadamard_transform", "mean", "from_index")
+        cases = [masked(CASES[name]) for name in names]
         for function, arguments in [*cases, (counted, [tf.ones(7), tf.constant(INDEX)])]:
             traced = tf.function(function, autograph=False)
             expected = function(*arguments)

@@ -141,7 +141,7 @@ def test_a_model_computes_its_output_shapes():
 
 
 def test_layers_pass_their_options_on(device):
-    grid, guide, image = CASES["slice_apply"].tensors()
+    grid, guide, image = CASES["bilateral_slice_apply"].tensors()
     src, nodes, weights, signs = uniform(7, 2), uniform(4, 2), uniform(7), fo.random_signs(24, 5)
     x, base = uniform(24, 2), fo.hadamard_matrix(12)[::-1]
     cases = [

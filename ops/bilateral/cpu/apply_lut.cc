@@ -9,18 +9,18 @@ namespace {
 constexpr int kPixels = 256;
 
 // Of a run of pixels. They are found first, in a loop that vectorises across the pixels.
-template <class A>
+template <class A, int kCorners>
 struct Corners {
-  int nodes[8][kPixels];
-  A weights[8][kPixels];
+  int nodes[kCorners][kPixels];
+  A weights[kCorners][kPixels];
 
   HWY_NOINLINE void find(const ApplyLut p, const A* HWY_RESTRICT colours, int count) {
     for (int i = 0; i < count; ++i) {
-      const LutCell<A> cell = p.cell_of(colours + 3 * i);
+      const auto cell = p.cell_of<kCorners>(colours + 3 * i);
       FASTOPS_UNROLL
-      for (int corner = 0; corner < 8; ++corner) {
-        nodes[corner][i] = cell.node(corner);
-        weights[corner][i] = cell.weight(corner);
+      for (int corner = 0; corner < kCorners; ++corner) {
+        nodes[corner][i] = cell.nodes[corner];
+        weights[corner][i] = cell.weights[corner];
       }
     }
   }
@@ -30,7 +30,7 @@ struct Corners {
     for (int i = 0; i < count; ++i) {
       Quad<A> sum{};
       FASTOPS_UNROLL
-      for (int corner = 0; corner < 8; ++corner) {
+      for (int corner = 0; corner < kCorners; ++corner) {
         add_scaled(sum, weights[corner][i], read(nodes[corner][i]));
       }
       std::memcpy(results + 3 * i, &sum, sizeof(sum));  // the next pixel covers lane 3
@@ -38,7 +38,7 @@ struct Corners {
   }
 };
 
-template <class A>
+template <class A, int kCorners>
 void apply_lut(const ApplyLut& p, Arena arena, const Threads& threads) {
   Quad<A>* const padded = p.padded_in<A>(arena);
   if (p.access == LutAccess::padded) {
@@ -48,7 +48,7 @@ void apply_lut(const ApplyLut& p, Arena arena, const Threads& threads) {
   }
   parallel_ranges(threads, p.pixels, 64 * kPixels, [&](int64_t first, int64_t end) HWY_ATTR {
     A colours[3 * kPixels], results[3 * kPixels + 1];
-    Corners<A> corners;
+    Corners<A, kCorners> corners;
     for (int count; first < end; first += count) {
       const int64_t table = p.first_node(first);
       const int64_t left_of_table = p.by_table_pixels.value - p.by_table_pixels.remainder(first);
@@ -67,7 +67,9 @@ void apply_lut(const ApplyLut& p, Arena arena, const Threads& threads) {
 }  // namespace
 
 void run(const ApplyLut& p, void* scratch, const Threads& threads) {
-  (p.dtype == DType::f64 ? apply_lut<double> : apply_lut<float>)(p, Arena(scratch), threads);
+  visit_among<float, double>(unit_dtype(p.dtype), [&]<class A>(A) {
+    (p.tetrahedral ? apply_lut<A, 4> : apply_lut<A, 8>)(p, Arena(scratch), threads);
+  });
 }
 
 }  // namespace fastops::bilateral::FASTOPS_TARGET

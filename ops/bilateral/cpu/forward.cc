@@ -55,6 +55,44 @@ void slice_from_corners(const Slice& p, const Span& span) {
   }
 }
 
+template <class A, class D>
+HWY_NOINLINE void slice_from_rows(D d, const Slice& p, const Span& span) {
+  const hn::ScalableTag<A> pixels;
+  const int channels = p.channels, x_stride = p.z.nodes * channels, count = span.count;
+  const int last_x = p.x.nodes - 1, last_z = p.z.nodes - 1;
+  const A* guide = pixel_in<A>(p.guide, span.first_pixel, 1);
+  HWY_ALIGN A lows[2][kRun], mixes[2][kRun];
+  for (int i = 0; i < count; i += hn::MaxLanes(pixels)) {
+    const auto place = [&](int at, const Axis& axis, auto coordinate) HWY_ATTR {
+      decltype(coordinate) low, mix, slope;
+      Run<A>::tents(axis, coordinate, low, mix, slope);
+      hn::Store(low, pixels, lows[at] + i), hn::Store(mix, pixels, mixes[at] + i);
+    };
+    place(0, p.x, hn::Iota(pixels, 0) + hn::Set(pixels, span.column + i));
+    place(1, p.z, Run<A>::clamped(hn::LoadN(pixels, guide + i, count - i), -1, 2));
+  }
+  const Tent<A> y = tent(p.y, A(span.line));
+  const A* row = grid_in<A>(p, p.grid_of(span.item)) + y.low * p.x.nodes * x_stride;
+  const int y_step = (y.high - y.low) * p.x.nodes * x_stride;
+  A* output = output_of<A>(p, span.first_pixel);
+  const auto blend = [&](auto low, auto high, A mix)
+                         HWY_ATTR { return hn::MulAdd(hn::Set(d, mix), high - low, low); };
+  for (int i = 0; i < count; ++i, output += channels) {
+    const int x = lows[0][i], z = min_of<int>(lows[1][i], last_z);
+    const int x_step = x < last_x ? x_stride : 0, z_step = z < last_z ? channels : 0;
+    const A* node = row + x * x_stride + z * channels;
+    for (int c = 0; c < channels; c += hn::MaxLanes(d)) {
+      const auto in_y = [&](int at) HWY_ATTR {
+        return blend(hn::LoadN(d, node + at, channels - c),
+                     hn::LoadN(d, node + at + y_step, channels - c), y.mix);
+      };
+      const auto in_x = [&](int at)
+                            HWY_ATTR { return blend(in_y(at), in_y(at + x_step), mixes[0][i]); };
+      hn::StoreN(blend(in_x(c), in_x(c + z_step), mixes[1][i]), d, output + c, channels - c);
+    }
+  }
+}
+
 bool has_table(const Slice& p, const CpuPlan& plan, const Span& span) {
   return plan.access != CpuAccess::corners && p.grid_of(span.item) >= 0;
 }
@@ -62,6 +100,12 @@ bool has_table(const Slice& p, const CpuPlan& plan, const Span& span) {
 template <class T>
 void write_span(const Slice& p, const CpuPlan& plan, Run<Computed<T>>& run, const Span& span) {
   if (!has_table(p, plan, span)) return slice_from_corners<T>(p, span);
+  if constexpr (!kIs16BitFloat<T>) {
+    if (plan.access == CpuAccess::rows) {
+      return p.channels <= 4 ? slice_from_rows<T>(hn::CappedTag<T, 4>(), p, span)
+                             : slice_from_rows<T>(hn::ScalableTag<T>(), p, span);
+    }
+  }
   const auto* guide = run.read(p.guide, span, 1, run.guide_buffer);
   const auto* input = run.read(p.input, span, p.inputs, run.input_buffer);
   auto* direct = staging({p.output, p.dtype}, span.first_pixel * p.outputs, run.output_buffer);

@@ -8,6 +8,8 @@ namespace {
 int64_t task_pixels() { return part_size(4096, 16); }
 int64_t grids_in_use(const Sampling& p) { return min_of(p.grids, p.batch); }
 
+bool repays_table(const Sampling& p) { return p.table_nodes_per_pixel() <= 3.5; }
+
 TableShape table_shape(const Sampling& p) {
   const int columns = p.apply ? p.columns : 1, padded_outputs = round_up(p.outputs, 4);
   const int64_t nodes = min_of(p.nodes_under(kRun), p.x.nodes + 1);
@@ -24,23 +26,26 @@ bool table_fits(const Sampling& p) {
 }
 
 int64_t worker_bytes(const Sampling& p) {
-  const bool table = table_fits(p) && p.repays_table();
+  const bool table = table_fits(p) && repays_table(p);
   return table ? table_shape(p).worker_elements * computed_size_of(p.dtype) : 0;
 }
 
-CpuPlan plan_runs(const Sampling& p, int64_t tasks, bool whole_grids) {
+CpuPlan plan_runs(const Sampling& p, int64_t tasks, bool whole_grids, bool forward = false) {
   const bool table = table_fits(p) && whole_grids;
   const bool lanes = p.rgb() && p.dtype != DType::f64 && cpu_target().vector_bytes >= 32;
   const CpuAccess access = choose<CpuAccess>({
+      {CpuAccess::rows, "bilateral.cpu.rows",
+       forward && !p.apply && p.allows_table() && size_of(p.dtype) >= 4},
       {CpuAccess::rgb_lanes, "bilateral.cpu.rgb_lanes", table && lanes,
        p.width >= 12 * p.x.nodes && p.z.nodes <= 16},
-      {CpuAccess::rgb_table, "bilateral.cpu.rgb_table", table && p.rgb(), p.repays_table()},
-      {CpuAccess::table, "bilateral.cpu.table", table, p.repays_table()},
+      {CpuAccess::rgb_table, "bilateral.cpu.rgb_table", table && p.rgb(), repays_table(p)},
+      {CpuAccess::table, "bilateral.cpu.table", table, repays_table(p)},
       {CpuAccess::corners, "bilateral.cpu.corners", true},
   });
   const int run_pixels = part_size(kRun, 19);
   const int64_t runs_per_line = ceil_div(p.width, run_pixels);
-  const TableShape shape = access == CpuAccess::corners ? TableShape{} : table_shape(p);
+  const TableShape shape =
+      access == CpuAccess::corners || access == CpuAccess::rows ? TableShape{} : table_shape(p);
   return {access, shape, run_pixels, runs_per_line, runs_per_line * p.height, tasks};
 }
 
@@ -49,7 +54,7 @@ CpuPlan plan_runs(const Sampling& p, int64_t tasks, bool whole_grids) {
 CpuPlan plan_on_cpu(const Slice& p) {
   const int64_t tasks = clamp(p.pixels / task_pixels(), 1, 256);
   const int64_t affordable = p.scratch_limit / max_of(worker_bytes(p), 1);
-  return plan_runs(p, most_workers_for(tasks) <= affordable ? tasks : affordable, true);
+  return plan_runs(p, most_workers_for(tasks) <= affordable ? tasks : affordable, true, true);
 }
 
 CpuSumPlan plan_on_cpu(const Splat& p) {

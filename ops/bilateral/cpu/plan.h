@@ -14,9 +14,10 @@ inline constexpr int kRun = 512;
 
 // How a pixel reaches its nodes.
 enum class CpuAccess {
+  rows,       // in the grid, a vector of channels at a time; wins for a plain slice on a lattice
   rgb_lanes,  // a vector holds pixels (lanes.h); needs AVX2 and float32, and wins on wide cells
   rgb_table,  // as `table`, with loops of a fixed length; wins wherever it is possible
-  table,      // through a table; wins on a lattice with at most 16 of the table's nodes a pixel
+  table,      // through a table; wins on a lattice with at most 3.5 of the table's nodes a pixel
   corners,    // all eight in the grid itself; serves every call
 };
 

@@ -65,7 +65,9 @@ void write_outputs(const ApplyBilateralGrid& p, Stream stream) {
   const CudaPixelPlan plan = plan_pixels_on_gpu(p, false);
   visit_image(p.image_dtype, [&]<class T>(T) {
     if (plan.access == CudaAccess::corners) {
-      return launch(apply_corners_kernel<Unit<T>>, grid_for(p.pixels), stream, p);
+      const int threads = p.pixels <= kFewPixels ? kSpreadBlock : kBlock;
+      return launch(apply_corners_kernel<Unit<T>>, {ceil_div(p.pixels, threads), threads}, stream,
+                    p);
     }
     launch(apply_table_kernel<T>,
            {ceil_div(p.pixels, plan.run.pixels), plan.run.pixels / kPerThread, plan.shared_bytes},

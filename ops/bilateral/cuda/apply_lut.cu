@@ -12,7 +12,7 @@ __global__ void pad_table(const __grid_constant__ ApplyLut p, Quad<A>* padded) {
   if (const int64_t node = thread_index(); node < p.nodes) padded[node] = p.node<A>(node);
 }
 
-template <class A, LutAccess kAccess>
+template <class A, int kCorners, LutAccess kAccess>
 __global__ void __launch_bounds__(kBlock)
     apply_lut_kernel(const __grid_constant__ ApplyLut p, const Quad<A>* __restrict__ padded) {
   const int64_t first = int64_t{blockIdx.x} * kBlock * kPixelsPerThread + threadIdx.x;
@@ -30,12 +30,12 @@ __global__ void __launch_bounds__(kBlock)
   for (int i = 0; i < kPixelsPerThread; ++i) {
     const int64_t table = p.first_node(min_of(first + i * kBlock, p.pixels - 1));
     const Quad<A>* nodes = padded + table;
-    const LutCell<A> cell = p.cell_of(colours[i]);
+    const auto cell = p.cell_of<kCorners>(colours[i]);
 #pragma unroll
-    for (int corner = 0; corner < 8; ++corner) {
-      const int at = cell.node(corner);
+    for (int corner = 0; corner < kCorners; ++corner) {
+      const int at = cell.nodes[corner];
       add_scaled(
-          results[i], cell.weight(corner),
+          results[i], cell.weights[corner],
           kAccess == LutAccess::padded ? load_pack<4>(nodes[at].lane) : p.node<A>(table + at));
     }
   }
@@ -50,21 +50,23 @@ __global__ void __launch_bounds__(kBlock)
   });
 }
 
-template <class A>
+template <class A, int kCorners>
 void apply_lut(const ApplyLut& p, Arena arena, Stream stream) {
   Quad<A>* padded = p.padded_in<A>(arena);
   const Grid grid = grid_for(ceil_div(p.pixels, kPixelsPerThread));
   if (p.access == LutAccess::direct) {
-    return launch(apply_lut_kernel<A, LutAccess::direct>, grid, stream, p, padded);
+    return launch(apply_lut_kernel<A, kCorners, LutAccess::direct>, grid, stream, p, padded);
   }
   launch(pad_table<A>, grid_for(p.nodes), stream, p, padded);
-  launch(apply_lut_kernel<A, LutAccess::padded>, grid, stream, p, padded);
+  launch(apply_lut_kernel<A, kCorners, LutAccess::padded>, grid, stream, p, padded);
 }
 
 }  // namespace
 
 void run_on_cuda(const ApplyLut& p, void* scratch, Stream stream) {
-  (p.dtype == DType::f64 ? apply_lut<double> : apply_lut<float>)(p, Arena(scratch), stream);
+  visit_among<float, double>(unit_dtype(p.dtype), [&]<class A>(A) {
+    (p.tetrahedral ? apply_lut<A, 4> : apply_lut<A, 8>)(p, Arena(scratch), stream);
+  });
 }
 
 }  // namespace fastops::bilateral

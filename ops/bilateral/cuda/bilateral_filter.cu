@@ -1,101 +1,131 @@
-#include "bilateral/filter_grid.h"
-#include "core/cuda/launch.cuh"
+#include "bilateral/cuda/filter_grid.cuh"
+#include "bilateral/cuda/filter_taps.cuh"
+#include "core/strategy.h"
 
 namespace fastops::bilateral {
 namespace {
 
-template <class Step>
-__global__ void __launch_bounds__(kBlock)
-    run_step(int64_t count, const __grid_constant__ Step step) {
-  if (thread_index() < count) step(thread_index());
+__global__ void place_spiral(const Taps taps, Tap* spiral) {
+  if (const int i = thread_index(); i < taps.pairs) spiral[i] = taps.pair(i);
 }
 
-struct OnStream {
-  Stream stream;
-
-  template <class Step>
-  void operator()(int64_t count, int64_t cost, const Step& step) const {
-    const int threads = cost > 256 ? 2 * kWarp : kBlock;  // few long threads must spread out
-    launch(run_step<Step>, {ceil_div(count, threads), threads}, stream, count, step);
-  }
-};
-
-// A thread sums the square around one pixel, through the caches.
+// Only the usual calls have a kernel of their own. A gradient's are in float32, with a guide.
 template <class T>
-struct WindowStep {
+auto kernel_without_halo(const BilateralFilter& p, bool own_rgb) -> void (*)(TapJob) {
+  if constexpr (std::is_integral_v<T>) {
+    if (own_rgb) return sum_taps_from_integers<T>;
+  } else if constexpr (!std::is_same_v<T, double>) {
+    if (own_rgb) return sum_taps_from_image<T, kOwnRgb, false, kTapPixels>;
+  }
+  if constexpr (std::is_same_v<T, float> || std::is_same_v<T, uint8_t>) {
+    if (p.source == GuideSource::given && !p.order())
+      return sum_taps_from_image<T, kMaxGuides, false, 2, true>;
+  }
+  return sum_taps_from_image<T, kMaxGuides, true, 1>;
+}
+
+template <class T>
+void filter_by_taps(const BilateralFilter& p, const Taps& taps, Arena arena, Stream stream) {
+  Tap* spiral = arena.take<Tap>(taps.pairs);
+  launch(place_spiral, {ceil_div(taps.pairs, kWarp), kWarp}, stream, taps, spiral);
+
+  const bool own_rgb = values_are_guide(p) && p.channels == 3, grey = p.guides == 1 && !p.order();
+  const double copy_width = kTapTile + 2.0 * taps.reach_x;
+  const double copy_bytes = copy_width * (kTapTile + 2.0 * taps.reach_y) *
+                            (own_rgb ? 16
+                             : grey  ? 20
+                                     : 32);
+  const bool has_halo = choose<bool>({
+      {true, "bilateral.filter.cuda.halo",
+       p.dtype != DType::f64 && copy_bytes <= gpu_limits().shared_bytes,
+       !own_rgb || copy_bytes <= 80 << 10},
+      {false, "bilateral.filter.cuda.each_tap", true},
+  });
+  const auto kernel = !has_halo   ? kernel_without_halo<T>(p, own_rgb)
+                      : own_rgb   ? sum_taps_from_halo<kOwnRgb, false>
+                      : grey      ? sum_taps_from_halo<1, false>
+                      : p.order() ? sum_taps_from_halo<kMaxGuides, true>
+                                  : sum_taps_from_halo<kMaxGuides, false>;
+
+  const Divisor<int> by_across(ceil_div(p.width, kTapTile)), by_down(ceil_div(p.height, kTapTile));
+  const Grid grid{p.batch * by_down.value * by_across.value, kBlock,
+                  has_halo ? int(copy_bytes) : 0};
+  for (int group = 0; group < p.groups(); ++group) {
+    launch(kernel, grid, stream,
+           {p, p.group(group), taps, RangeWeights(p), spiral, by_across, by_down,
+            Divisor<int>(has_halo ? int(copy_width) : 1)});
+  }
+}
+
+// Integers in the order of the numbers, and above 0.
+FASTOPS_INLINE unsigned long long ordered(double number) {
+  const auto bits = bits_as<unsigned long long>(number);
+  return bits >> 63 ? ~bits : bits | 1ull << 63;
+}
+
+double from_ordered(unsigned long long key) {
+  return bits_as<double>(key >> 63 ? key ^ 1ull << 63 : ~key);
+}
+
+// `found` starts as zeros, and ends as minus the least guide, and the greatest, both `ordered`.
+template <class T>
+__global__ void __launch_bounds__(kBlock)
+    find_guide_bounds(const __grid_constant__ BilateralFilter p, Unit<T> above, Unit<T> up_to,
+                      unsigned long long* found) {
   using A = Unit<T>;
-  Filter p;
-  FilterWindow window;
-  int group;
-
-  __device__ __forceinline__ void operator()(int64_t pixel) const {
-    const int x = pixel % p.width, y = pixel / p.width % p.height, radius = window.radius;
-    const int right = min_of(radius, p.width - 1 - x), bottom = min_of(radius, p.height - 1 - y);
-    const A own = p.guide_at<T>(pixel);
-    if (!is_finite(own)) return p.store<T>(pixel, group, {A(NAN), A(NAN), A(NAN), A(NAN)});
-    Quad<A> sums{};
-    for (int dy = -min_of(radius, y); dy <= bottom; ++dy) {
-      Quad<A> of_line{};
-      for (int dx = -min_of(radius, x); dx <= right; ++dx) {
-        const int64_t other = pixel + int64_t{dy} * p.width + dx;
-        const A guide = p.guide_at<T>(other), distance = A(dy) * dy + A(dx) * dx;
-        if (!is_finite(guide)) continue;
-        const A weight = window.order ? window.weight<true>(distance, own - guide)
-                                      : window.weight<false>(distance, own - guide);
-        add_scaled(of_line, weight, p.values_at<T>(other, group));
-      }
-      add_scaled(sums, A(1), of_line);
-    }
-    p.store<T>(pixel, group, sums);
-  }
-};
-
-// `reach` starts as zeros, and ends as how far the levels reach from -kFarLevel and from kFarLevel.
-template <class T>
-__global__ void __launch_bounds__(kBlock)
-    find_levels(const __grid_constant__ Filter p, const __grid_constant__ FilterGrid grid,
-                int* reach) {
-  int up = 0, down = 0;
+  __shared__ unsigned long long of_block[2];
+  if (threadIdx.x < 2) of_block[threadIdx.x] = 0;
+  __syncthreads();
+  A bounds[2] = {-INFINITY, -INFINITY};
+#pragma unroll 4
   for (int64_t pixel = thread_index(); pixel < p.pixels; pixel += gridDim.x * kBlock) {
-    const Unit<T> guide = p.guide_at<T>(pixel);
-    if (!is_finite(guide)) continue;
-    up = max(up, kFarLevel + grid.level_of(guide)),
-    down = max(down, kFarLevel - grid.level_of(guide));
+    const A guide = p.guide_at<T>(pixel);
+    if (guide > above) bounds[0] = fmax(bounds[0], -guide);
+    if (guide <= up_to) bounds[1] = fmax(bounds[1], guide);
   }
-  for (int step = kWarp / 2; step > 0; step /= 2) {
-    up = max(up, __shfl_xor_sync(kAllLanes, up, step));
-    down = max(down, __shfl_xor_sync(kAllLanes, down, step));
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    for (int step = kWarp / 2; step > 0; step /= 2) {
+      bounds[i] = fmax(bounds[i], __shfl_xor_sync(kAllLanes, bounds[i], step));
+    }
+    if (threadIdx.x % kWarp == 0) atomicMax(of_block + i, ordered(bounds[i]));
   }
-  if (threadIdx.x % kWarp == 0) atomicMax(reach, up), atomicMax(reach + 1, down);
+  __syncthreads();
+  if (threadIdx.x < 2) atomicMax(found + threadIdx.x, of_block[threadIdx.x]);
 }
 
-// The host waits for the answer.
+// The greatest A that is at most `bound`.
+template <class A>
+A rounded_down(double bound) {
+  const A nearest = bound;
+  return nearest > bound ? std::nextafter(nearest, A(-INFINITY)) : nearest;
+}
+
 template <class T>
-Range guide_levels(const Filter& p, const FilterGrid& grid, Arena arena, Stream stream) {
-  int reach[2], *on_device = arena.take<int>(2);
-  fill_bytes(on_device, 0, sizeof(reach), stream);
-  launch(find_levels<T>, grid_for(min_of(p.pixels, 1 << 18)), stream, p, grid, on_device);
-  check_cuda(cudaMemcpyAsync(reach, on_device, sizeof(reach), cudaMemcpyDeviceToHost, stream));
+GuideBounds scan_guide(const BilateralFilter& p, double above, double up_to, Arena arena,
+                       Stream stream) {
+  unsigned long long found[2], *on_device = arena.take<unsigned long long>(2);
+  fill_bytes(on_device, 0, sizeof(found), stream);
+  launch(find_guide_bounds<T>, grid_for(min_of(p.pixels, 1 << 18)), stream, p,
+         rounded_down<Unit<T>>(above), rounded_down<Unit<T>>(up_to), on_device);
+  check_cuda(cudaMemcpyAsync(found, on_device, sizeof(found), cudaMemcpyDeviceToHost, stream));
   check_cuda(cudaStreamSynchronize(stream));
-  return {kFarLevel - reach[1], reach[0] - kFarLevel + 1};
+  return {-from_ordered(found[0]), from_ordered(found[1])};
 }
 
 }  // namespace
 
-void run_on_cuda(const Filter& p, void* scratch, Stream stream) {
+void run_on_cuda(const BilateralFilter& p, void* scratch, Stream stream) {
   if (p.pixels == 0) return;
-  const FilterGrid grid(p);
-  const OnStream for_each{stream};
+  const Arena arena(scratch);
   visit_image(p.dtype, [&]<class T>(T) {
-    const Arena arena(scratch);
-    const Range levels =
-        needs_guide_levels(p, grid) ? guide_levels<T>(p, grid, arena, stream) : unit_levels(grid);
-    const FilterPlan plan = plan_filter(p, grid, levels);
-    if (plan.sums == FilterSums::grid)
-      return filter_by_grid<T>(p, grid, plan, levels, arena, for_each);
-    for (int group = 0; group < p.groups(); ++group) {
-      for_each(p.pixels, 1, WindowStep<T>{p, FilterWindow(p), group});
-    }
+    const FilterPlan plan = plan_filter(p, [&](double above, double up_to) {
+      return scan_guide<T>(p, above, up_to, arena, stream);
+    });
+    if (plan.sums != FilterSums::grid) return filter_by_taps<T>(p, plan.taps, arena, stream);
+    filter_by_grid<T>(p, plan, arena, [&](int64_t count, int64_t, const auto& step) {
+      launch_step(step, count, stream);
+    });
   });
 }
 

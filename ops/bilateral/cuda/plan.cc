@@ -122,11 +122,12 @@ CudaPixelPlan plan_pixels_on_gpu(const Sampling& p, bool backward) {
   const auto fits = [&](int pixels, int64_t pixel_bytes) {
     return p.allows_table() && shared_bytes(p, run_shape(p, pixels), pixel_bytes) <= kSharedBudget;
   };
+  const bool repays_table = p.table_nodes_per_pixel() <= 16;
   const CudaAccess access = choose<CudaAccess>({
       {CudaAccess::rgb_table, "bilateral.cuda.rgb_table", p.rgb() && fits(kShortestRun, rgb_bytes),
-       p.repays_table()},
+       repays_table},
       {CudaAccess::table, "bilateral.cuda.table", p.has_guide && fits(kShortestRun, any_bytes),
-       p.repays_table()},
+       repays_table},
       {CudaAccess::corners, "bilateral.cuda.corners", true},
   });
   if (access == CudaAccess::corners) return {access};
@@ -160,6 +161,8 @@ CudaSumPlan plan_sums_on_gpu(const Splat& p) {
       {CudaSums::rgb_tiles, "bilateral.cuda.rgb_tiles", tiles && p.rgb(), tiles_win},
       {CudaSums::quad_tiles, "bilateral.cuda.quad_tiles", tiles && whole_quads, tiles_win},
       {CudaSums::tiles, "bilateral.cuda.tiles", tiles && p.has_guide, tiles_win},
+      {CudaSums::atomics, "bilateral.cuda.atomics", !p.deterministic && size_of(p.dtype) >= 4,
+       p.pixels <= max_of(2 * all.cells, 1 << 15)},
       {CudaSums::sorted, "bilateral.cuda.sorted", true, all_fit},
       {CudaSums::sorted_sparse, "bilateral.cuda.sorted_sparse", true},
   });

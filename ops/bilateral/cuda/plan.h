@@ -14,17 +14,20 @@ enum class CudaAccess {
   corners,    // all eight through the caches; serves every call
 };
 
-// How a grid's gradient is summed. None uses atomics, so results repeat.
+// How a grid's gradient is summed. With all but `atomics`, results repeat.
 enum class CudaSums {
   rgb_tiles,      // as `tiles`, for RGB with an offset
   quad_tiles,     // as `tiles`, for a plain slice whose channels load as whole quads
   tiles,          // a warp for each tile of a cell; wins on a lattice where cells fill a warp
+  atomics,        // in any order; wins where the pixels are too few to meet often at a node
   sorted,         // pixels are sorted by cell, with a warp for each piece of one; serves every call
   sorted_sparse,  // short pieces get no warp; wins where the sums of all would not fit the scratch
 };
 
 // The most pixels that share a table: those of a block.
 inline constexpr int kRunPixels = 1024;
+// Few pixels that read the grid itself wait for memory, so small blocks spread them over the GPU.
+inline constexpr int kSpreadBlock = 64, kFewPixels = 1 << 16;
 // Depths whose sums a thread keeps in registers.
 inline constexpr int kSlab = 8;
 // Sums that a warp leaves for one corner of a tile, or for one piece: 8 nodes of a quad.

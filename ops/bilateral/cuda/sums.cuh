@@ -1,4 +1,4 @@
-// What the two ways of summing the grid's gradient share.
+// What the ways of summing the grid's gradient share.
 #pragma once
 
 #include "bilateral/cuda/kernels.h"

@@ -1,3 +1,4 @@
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,13 @@ from .batches import as_one_batch, bank_index
 from .corners import portable_slice
 from .images import floats_for, from_unit, image_of, to_unit
 from .slicing import slice_gradients
+from .tetrahedra import Tetrahedra
+
+
+def is_tetrahedral(interpolation: str) -> bool:
+    if not isinstance(interpolation, str) or interpolation not in ("trilinear", "tetrahedral"):
+        raise ValueError(f"interpolation is {interpolation!r}; use one of trilinear, tetrahedral")
+    return interpolation == "tetrahedral"
 
 
 def _as_slice(table: tf.Tensor, image: tf.Tensor) -> Named:
@@ -33,31 +41,46 @@ class ApplyLut(Primitive, op="FastopsApplyLut"):
     }
 
     @staticmethod
-    def portable(image: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+    def portable(image: tf.Tensor, table: tf.Tensor, tetrahedral: bool) -> tf.Tensor:
         colours = to_unit(image, table.dtype)
+        if tetrahedral:
+            graded = tf.reshape(Tetrahedra(table, colours).colours(), tf.shape(image))
+            return from_unit(graded, image.dtype)
         return from_unit(portable_slice(**_as_slice(table, colours)), image.dtype)
 
     @staticmethod
     def gradient(node: Node, grad: tf.Tensor) -> Named:
         image, table = node.inputs.values()
-        to = slice_gradients(widen(grad), **_as_slice(table, widen(image)))
-        to_image = tf.concat([to["coords"][..., ::-1], tf.expand_dims(to["guide"], -1)], -1)
-        to_table = tf.reshape(to["grid"], tf.shape(table))
-        return {"image": tf.cast(to_image, image.dtype), "table": to_table}
+        if node.attribute("tetrahedral"):
+            to_image, to_table = Tetrahedra(table, widen(image)).gradients(widen(grad))
+        else:
+            to = slice_gradients(widen(grad), **_as_slice(table, widen(image)))
+            to_image = tf.concat([to["coords"][..., ::-1], tf.expand_dims(to["guide"], -1)], -1)
+            to_table = to["grid"]
+        to_image = tf.cast(tf.reshape(to_image, tf.shape(image)), image.dtype)
+        return {"image": to_image, "table": tf.reshape(to_table, tf.shape(table))}
 
     @staticmethod
     def vectorized(node: Node, stacked: set[str]) -> Any:
         one_table = node.inputs["table"].shape.rank == 4
-        return as_one_batch(ApplyLut.native, node, stacked, ["table"]) if one_table else None
+        op = functools.partial(ApplyLut.native, **node.attributes("tetrahedral"))
+        return as_one_batch(op, node, stacked, ["table"]) if one_table else None
 
 
 @as_written
-def apply_lut(table: TensorLike, image: TensorLike, *, name: str | None = None) -> tf.Tensor:
-    """Interpolate `table[r, g, b]` trilinearly at each pixel's colour, with corners aligned.
+def apply_lut(
+    table: TensorLike,
+    image: TensorLike,
+    *,
+    interpolation: str = "trilinear",
+    name: str | None = None,
+) -> tf.Tensor:
+    """Interpolate `table[r, g, b]` at each pixel's colour, with corners aligned.
 
     Args:
         table: [R, G, B, 3], of any float type; or with a batch axis, a table for each image.
         image: [batch, H, W, 3], of floats, uint8 or uint16. Colours are clamped into [0, 1].
+        interpolation: "trilinear", or "tetrahedral", which colourists use: it keeps greys grey.
         name: A name for the op.
 
     Returns:
@@ -69,4 +92,5 @@ def apply_lut(table: TensorLike, image: TensorLike, *, name: str | None = None) 
         [[[[255, 200, 0]]]]
     """
     image = image_of("image", image)
-    return ApplyLut.call(image, floats_for(image, "table", table), name=name)
+    table = floats_for(image, "table", table)
+    return ApplyLut.call(image, table, tetrahedral=is_tetrahedral(interpolation), name=name)

@@ -1,8 +1,6 @@
-import itertools
 import math
 from typing import Any, ClassVar
 
-import numpy as np
 import tensorflow as tf
 
 from .._convert import TensorLike, optional, widen
@@ -12,57 +10,71 @@ from .._node import Named, Node
 from .._portable_parts import sizes
 from .._primitive import Known, Primitive
 from .arguments import finite_number
-from .images import floats_for, from_unit, image_of, luma, luma_weights, to_unit, unit_type
+from .batches import as_one_batch
+from .images import floats_for, from_unit, image_of, is_finite, kept, to_unit, unit_type
+from .portable_filter import weighted_sums
 
-_WIDEST_WINDOW = 2  # below this sigma_space, the native op sums the same window
-_LEVEL_STEP, _LEVEL_MARGIN = 0.75, 2.25  # in sigmas
-
-
-def _by_window(values: tf.Tensor, guide: tf.Tensor, sigma: float) -> tf.Tensor:
-    radius, (_, height, width, _) = math.ceil(3 * sigma), sizes(values)
-    margins = [[0, 0], [radius] * 2, [radius] * 2, [0, 0]]
-    all_values, all_guides = tf.pad(values, margins), tf.pad(guide, margins)
-    sums = tf.zeros_like(values)
-    for y, x in itertools.product(range(2 * radius + 1), repeat=2):
-        shifted = (slice(None), slice(y, y + height), slice(x, x + width))
-        distance = ((y - radius) ** 2 + (x - radius) ** 2) / sigma**2
-        sums += (
-            tf.exp(-0.5 * (distance + tf.square(guide - all_guides[shifted]))) * all_values[shifted]
-        )
-    return sums
+_SIGMAS = ("sigma_space", "sigma_range")
 
 
-def _by_levels(values: tf.Tensor, guide: tf.Tensor, sigma: float) -> tf.Tensor:
-    """exp(-(a - b)² / 2) is in proportion to the integral over t of exp(-(a - t)² - (b - t)²)."""
-    _, height, width, channels = sizes(values)
+def filter_gradients(
+    node: Node, grad: tf.Tensor, guide: tf.Tensor, self_guided: bool
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """Those of the image and of `guide`, [B, H, W, G], in the type that they are computed in.
 
-    def blurred(x: tf.Tensor) -> tf.Tensor:
-        for length, shape in ((height, [-1, 1, 1, 1]), (width, [1, -1, 1, 1])):
-            radius = math.ceil(min(3 * sigma, length if isinstance(length, int) else 2**15))
-            taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).reshape(shape)
-            kernel = tf.tile(tf.constant(taps, x.dtype), [1, 1, channels, 1])
-            x = tf.nn.depthwise_conv2d(x, kernel, [1] * 4, "SAME")
-        return x
+    The sums are linear in the image, and their transpose swaps the two orders.
+    """
+    read, write = node.attribute("read_order"), node.attribute("write_order")
+    image, grad, normalize = widen(node.inputs["image"]), widen(grad), node.attribute("normalize")
+    counts = is_finite(guide) & is_finite(image) if normalize else is_finite(guide)
+    guide = tf.where(counts, guide, tf.constant(math.nan, guide.dtype))
+    options = node.attributes(*_SIGMAS) | {"normalize": False, "self_guided": self_guided}
 
-    first = tf.floor((tf.stop_gradient(tf.reduce_min(guide)) - _LEVEL_MARGIN) / _LEVEL_STEP)
-    count = tf.cast((tf.reduce_max(guide) + _LEVEL_MARGIN) / _LEVEL_STEP - first, tf.int32) + 2
+    def sums(x: tf.Tensor, read: int, write: int) -> tf.Tensor:
+        return BilateralFilter.native(x, guide, read_order=read, write_order=write, **options)
 
-    def add_level(level: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        weights = tf.exp(-tf.square(guide - (first + tf.cast(level, guide.dtype)) * _LEVEL_STEP))
-        return level + 1, tf.ensure_shape(sums + weights * blurred(weights * values), sums.shape)
+    values = kept(counts, image)
+    if normalize:  # by the sums of one more channel, of ones
+        values = tf.concat([values, tf.ones_like(guide[..., :1])], -1)
+        totals = sums(values, 0, 0)
+        divisor = tf.where(counts, totals[..., -1:], tf.ones([], totals.dtype))
+        grad = kept(counts, grad) / divisor
+        to_total = -tf.reduce_sum(grad * kept(counts, totals[..., :-1]), -1, keepdims=True)
+        grad = tf.concat([grad, to_total / divisor], -1)
 
-    return tf.while_loop(lambda level, _: level < count, add_level, (0, tf.zeros_like(values)))[1]
+    pixels, guides, channels = tf.shape(guide)[:3], tf.shape(guide)[3], tf.shape(values)[3]
+    terms = math.prod([guides] * (read + write))  # of the derivative that the op took
+
+    def unfolded(x: tf.Tensor, *shape: Any) -> tf.Tensor:
+        return tf.reshape(kept(counts, x), tf.concat([pixels, shape], 0))
+
+    def transposed(slopes: int, count: Any) -> tf.Tensor:
+        """[B, H, W, count, C], where each term of `grad` meets its own derivative."""
+        every = sums(grad, write + slopes, read)
+        if read + write == 0:
+            return unfolded(every, count, channels)
+        every = unfolded(every, count, terms * terms, channels)
+        return tf.reduce_sum(tf.gather(every, tf.range(terms) * (terms + 1), axis=4), 4)
+
+    to_image = tf.squeeze(transposed(0, 1), 3)
+    to_image = to_image[..., :-1] if normalize else to_image
+    if node.inputs["guide"] is not None and not node.needs("guide"):
+        return to_image, None
+    as_reader = unfolded(sums(values, read + 1, write), guides, terms * channels)
+    as_reader = tf.reduce_sum(as_reader * tf.expand_dims(kept(counts, grad), 3), 4)
+    return to_image, as_reader + tf.reduce_sum(transposed(1, guides) * tf.expand_dims(values, 3), 4)
 
 
-def _sums(node: Node, values: tf.Tensor, guide: tf.Tensor, read: int, write: int) -> tf.Tensor:
-    options = node.attributes("sigma_space", "sigma_range") | {"normalize": False}
-    return BilateralFilter.native(values, guide, read_order=read, write_order=write, **options)
+def with_channel_axis(guide: tf.Tensor) -> tf.Tensor:
+    if guide.shape.rank is None:
+        return tf.reshape(guide, tf.concat([tf.shape(guide), [1]], 0)[:4])
+    return guide if guide.shape.rank == 4 else tf.expand_dims(guide, 3)
 
 
-class BilateralFilter(Primitive, op="FastopsFilter"):
+class BilateralFilter(Primitive, op="FastopsBilateralFilter"):
     known: ClassVar = {
         "bilateral_filter": Known(  # the other pixel has half the weight
-            lambda grey: bilateral_filter(grey, np.log(4) ** -0.5, 1, guide=[[[0, 0]]]),
+            lambda grey: bilateral_filter(grey, math.log(4) ** -0.5, 1, guide=[[[0, 0]]]),
             [[[[3], [6]]]],
             [4, 5],
             [1, 1],
@@ -71,48 +83,34 @@ class BilateralFilter(Primitive, op="FastopsFilter"):
 
     @staticmethod
     def native(image: tf.Tensor, guide: tf.Tensor | None, **options: Any) -> tf.Tensor:
-        return ops.fastops_filter(image, optional(guide), **options)
+        return ops.fastops_bilateral_filter(image, optional(guide), **options)
 
     @staticmethod
-    def portable(
-        image: tf.Tensor, guide: tf.Tensor | None, *, sigma_space: str, sigma_range: str
-    ) -> tf.Tensor:
-        colours = to_unit(image, unit_type(image))
-        guide = tf.reshape(luma(colours) if guide is None else guide, [*sizes(image)[:3], 1])
-        values = tf.concat([colours, tf.ones_like(guide)], 3)
-        weighted_sums = _by_window if float(sigma_space) < _WIDEST_WINDOW else _by_levels
-        sums = weighted_sums(values, guide / float(sigma_range), float(sigma_space))
-        return from_unit(sums[..., :-1] / sums[..., -1:], image.dtype)
+    def portable(image: tf.Tensor, guide: Any, sigma_space: str, sigma_range: str) -> tf.Tensor:
+        colours, own = to_unit(image, unit_type(image)), guide is None
+        guide = colours if own else with_channel_axis(guide)
+        counts = is_finite(colours) & is_finite(guide)
+        values = kept(counts, tf.concat([colours, tf.ones([*sizes(image)[:3], 1], guide.dtype)], 3))
+        sigmas = float(sigma_space), float(sigma_range)
+        sums = weighted_sums(values, kept(counts, guide), *sigmas, own)
+        means = sums[..., :-1] / tf.where(counts, sums[..., -1:], tf.ones([], sums.dtype))
+        return from_unit(tf.where(counts, means, tf.constant(math.nan, sums.dtype)), image.dtype)
 
     @staticmethod
     def gradient(node: Node, grad: tf.Tensor) -> Named:
-        """The sums are linear in the image, and their transpose swaps the two orders."""
-        read, write = node.attribute("read_order"), node.attribute("write_order")
-        image, given = widen(node.inputs["image"]), node.inputs["guide"]
-        guide = luma(image) if given is None else tf.reshape(given, tf.shape(image)[:3])
-        counts = tf.expand_dims(tf.math.is_finite(guide), -1)
+        image, given = node.inputs.values()
+        if given is None:
+            to_image, to_guide = filter_gradients(node, grad, widen(image), True)
+            return {"image": tf.cast(to_image + to_guide, image.dtype)}
+        guide, self_guided = with_channel_axis(given), node.attribute("self_guided")
+        to_image, to_guide = filter_gradients(node, grad, guide, self_guided)
+        to_guide = None if to_guide is None else tf.reshape(to_guide, tf.shape(given))
+        return {"image": tf.cast(to_image, image.dtype), "guide": to_guide}
 
-        def counted(x: tf.Tensor) -> tf.Tensor:
-            return tf.where(counts, x, tf.zeros([], x.dtype))
-
-        values, grad = counted(image), widen(grad)
-        if normalize := node.attribute("normalize"):  # by the sums of one more channel, of ones
-            values = tf.concat([values, tf.expand_dims(tf.ones_like(guide), -1)], -1)
-            sums = _sums(node, values, guide, 0, 0)
-            to_total = -tf.reduce_sum(grad * sums[..., :-1], -1, keepdims=True) / sums[..., -1:]
-            grad = tf.concat([grad, to_total], -1) / sums[..., -1:]
-
-        to_image = counted(_sums(node, grad[..., :-1] if normalize else grad, guide, write, read))
-        gradients = {}
-        if given is None or node.needs("guide"):
-            terms = grad * _sums(node, values, guide, read + 1, write)
-            terms += values * _sums(node, grad, guide, write + 1, read)
-            to_guide = tf.reduce_sum(counted(terms), -1, keepdims=True)
-            if given is None:
-                to_image += to_guide * luma_weights(image)
-            else:
-                gradients["guide"] = tf.reshape(to_guide, tf.shape(given))
-        return gradients | {"image": tf.cast(to_image, node.inputs["image"].dtype)}
+    @staticmethod
+    def vectorized(node: Node, stacked: set[str]) -> Any:
+        options = node.attributes(*_SIGMAS, "normalize", "read_order", "write_order", "self_guided")
+        return as_one_batch(lambda **at: BilateralFilter.native(**at, **options), node, stacked)
 
 
 @as_written
@@ -124,17 +122,19 @@ def bilateral_filter(
     *,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Average each pixel with those that are near it and have a similar guide.
+    """Average each pixel with those that are near it and have a similar colour.
 
-    The weights are Gaussian, and the result is within 40 dB of their definition. A pixel whose
-    guide is not finite has no weight, and its result is NaN.
+    The weights are Gaussian. The result is within 40 dB of their definition on photographs, and on
+    any input if the guide has one channel or the image is smaller than the window. A pixel whose
+    value or guide is not finite has no weight, and its result is NaN.
 
     Args:
         image: [B, H, W, C], of floats, uint8 or uint16.
         sigma_space: In pixels.
-        sigma_range: In units of the guide. The full range of an integer type is 1.
-        guide: [B, H, W] or [B, H, W, 1], or RGB for its luma; of any type that an image can have.
-            By default it is the image, which must then have 1 channel or 3.
+        sigma_range: Of the root mean square difference over the guide's channels. The full range
+            of an integer type is 1.
+        guide: [B, H, W], or with 1 to 4 channels after those; of any type that an image can have.
+            By default it is the image.
         name: A name for the op.
 
     Returns:
@@ -150,8 +150,9 @@ def bilateral_filter(
         if isinstance(guide, list | tuple):
             guide = floats_for(image, "guide", guide)
         guide = to_unit(image_of("guide", guide), unit_type(image))
-        if guide.shape.rank == 4 and guide.shape[3] in (3, None):
-            guide = luma(guide)
+        few = image.shape.rank == 4 and image.shape[3] in range(4)
+        if image.dtype.is_floating and not few:
+            guide = _with_holes_of(image, guide)
     return BilateralFilter.call(
         image,
         guide,
@@ -159,3 +160,15 @@ def bilateral_filter(
         sigma_range=repr(finite_number("sigma_range", sigma_range)),
         name=name,
     )
+
+
+def _with_holes_of(image: tf.Tensor, guide: tf.Tensor) -> tf.Tensor:
+    """The op looks for holes among three channels at a time."""
+    if image.shape.rank not in (4, None) or guide.shape.rank not in (3, 4, None):
+        return guide  # the op refuses them
+    # Whatever the shapes turn out to be, the op is the one to complain of them.
+    counts, pixels = tf.reshape(is_finite(image), [-1]), tf.reduce_prod(tf.shape(guide)[:3])
+    counts = tf.concat([counts, tf.ones([pixels], tf.bool)], 0)[:pixels]
+    rows = tf.reshape(guide, [pixels, tf.reduce_prod(tf.shape(guide)[3:])])
+    rows = tf.where(tf.expand_dims(counts, 1), rows, tf.constant(math.nan, guide.dtype))
+    return tf.ensure_shape(tf.reshape(rows, tf.shape(guide)), guide.shape)

@@ -13,7 +13,7 @@ from .._portable_parts import require, sizes
 _Taps = tuple[tf.Tensor, tf.Tensor]
 
 
-def _neighbours(unit: tf.Tensor, nodes: Size, align_corners: bool) -> list[_Taps]:
+def neighbours(unit: tf.Tensor, nodes: Size, align_corners: bool) -> list[_Taps]:
     last = tf.cast(nodes - 1, unit.dtype)
     if isinstance(nodes, int) and nodes == 1:
         align_corners = False  # the same, and LiteRT's converter fails on a product with 0
@@ -46,7 +46,7 @@ def corners_of(
         x, y = tf.unstack(widen(coords), 2, axis=3)
     rows, columns, depth = grid_shape
     first = tf.reshape(grids, [batch, 1, 1]) * rows
-    axes = [_neighbours(*axis, align_corners) for axis in ((y, rows), (x, columns), (z, depth))]
+    axes = [neighbours(*axis, align_corners) for axis in ((y, rows), (x, columns), (z, depth))]
     for axis in (0, 1):
         if coords is None and isinstance(grid_shape[axis], int) and grid_shape[axis] == 1:
             del axes[axis][1]  # its weight is 0

@@ -11,7 +11,7 @@ from .._primitive import Known
 from .apply_bilateral_grid import apply_bilateral_grid
 from .arguments import grid_sizes
 from .bilateral_splat import BilateralSplat, bilateral_splat
-from .images import floats_for, image_of, luma, to_unit, unit_type
+from .images import floats_for, image_of, is_finite, kept, luma, to_unit, unit_type
 
 # The cost of changing an entry of a node's matrix by 1, as the squared error of each pixel there.
 _RIDGE = 1e-3
@@ -38,8 +38,10 @@ def _blurred(grid: tf.Tensor) -> tf.Tensor:
 def _fit(image: tf.Tensor, change: tf.Tensor, nodes: list[Size]) -> tf.Tensor:
     """Matrices here are [4, 3], and give the change of a colour."""
     pixels = [length("before", image, axis) for axis in range(3)]
+    counts = is_finite(change)
+    image, change = kept(counts, image), kept(counts, change)
     batch, count, guide = pixels[0], math.prod(nodes), luma(image)
-    vectors = tf.concat([image, tf.expand_dims(tf.ones_like(guide), -1)], 3)
+    vectors = tf.concat([image, tf.cast(counts, image.dtype)], 3)
 
     def moments(values: tf.Tensor, channels: int) -> tf.Tensor:
         products = tf.reshape(vectors, [-1, 4, 1]) * tf.reshape(values, [-1, 1, channels])
@@ -76,7 +78,7 @@ def fit_bilateral_grid(
 
     Fit it on a small copy of a photograph and its edit, and apply it at full size. It is a
     regularised least-squares fit: what a node's pixels leave open, it takes from its neighbours,
-    and then from the whole image.
+    and then from the whole image. A pixel that is not finite is left out.
 
     Args:
         before: [B, H, W, 3], of floats in [0, 1], uint8 or uint16.

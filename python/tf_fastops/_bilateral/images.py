@@ -29,15 +29,17 @@ def floats_for(image: tf.Tensor, name: str, value: TensorLike) -> tf.Tensor:
     return tf.cast(_convert.data(FLOATS, **{name: value}, precision=precision)[0], dtype)
 
 
-def luma_weights(image: tf.Tensor) -> tf.Tensor:
-    """Those of BT.601 for three channels, and 1 for one."""
-    channels = _convert.length("image", image, 3)
-    start = (3 - channels) // 2 * 3
-    return tf.constant([*BT601_LUMA, 1], image.dtype)[start : start + channels]
-
-
 def luma(image: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(image * luma_weights(image), -1)
+    return tf.reduce_sum(image * tf.constant(BT601_LUMA, image.dtype), -1)
+
+
+def is_finite(image: tf.Tensor) -> tf.Tensor:
+    """[B, H, W, 1]: whether all of a pixel's channels are. LiteRT lacks the op of this name."""
+    return tf.reduce_all(tf.abs(image) < tf.constant(np.inf, image.dtype), -1, keepdims=True)
+
+
+def kept(where: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+    return tf.where(where, image, tf.zeros([], image.dtype))
 
 
 def to_unit(image: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """Layers that slice bilateral grids and colour tables."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from .._bilateral.apply_bilateral_grid import apply_bilateral_grid
-from .._bilateral.apply_lut import apply_lut
+from .._bilateral.apply_lut import apply_lut, is_tetrahedral
 from .._bilateral.arguments import MOST_GRID_ELEMENTS, finite_number
 from .._bilateral.bilateral_slice import bilateral_slice
 from .._bilateral.bilateral_slice_apply import bilateral_slice_apply
@@ -15,6 +16,7 @@ from .._bilateral.total_variation import total_variation
 from .._convert import tensor_of, widen
 from . import _masks
 from ._base import Layer, Shape, at_least, register
+from ._images import EditsImages
 from ._settings import refuse_keras_2
 
 __all__ = ["LUT", "BilateralGrid", "BilateralSlice", "BilateralSliceApply"]
@@ -85,7 +87,7 @@ class BilateralSliceApply(Layer):
 
 
 @register
-class BilateralGrid(Layer):
+class BilateralGrid(EditsImages, Layer):
     """A learned colour correction for each view, called on `[image, grid_index]`.
 
     `image` is RGB [B, H, W, 3], of floats in [0, 1], uint8 or uint16, and `grid_index` [B] or
@@ -93,12 +95,14 @@ class BilateralGrid(Layer):
     be rays [B, 3], and `coords` is then [B, 2].
 
     The weight `grids`, [num_grids, GH, GW, D, 12], starts as the identity. The guide is BT.601
-    luma, and corners are aligned.
+    luma, and corners are aligned. In training, integers come back as floats on the same scale.
 
     Args:
         num_grids: The number of views.
         grid_shape: (GH, GW, D).
         tv_weight: The layer's loss is this times `fo.total_variation` of its grids.
+        centered: Keep the mean of the grids at the identity, so that a scene that is learned with
+            them cannot drift in colour.
         validate: As for `fo.bilateral_slice`.
 
     Example:
@@ -107,7 +111,7 @@ class BilateralGrid(Layer):
         TensorShape([1, 30, 40, 3])
     """
 
-    _arguments = ("num_grids", "grid_shape", "tv_weight", "validate")
+    _arguments = ("num_grids", "grid_shape", "tv_weight", "centered", "validate")
 
     def __init__(
         self,
@@ -115,6 +119,7 @@ class BilateralGrid(Layer):
         grid_shape: tuple[int, int, int] = (16, 16, 8),
         tv_weight: float = 0.0,
         *,
+        centered: bool = False,
         validate: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -126,6 +131,7 @@ class BilateralGrid(Layer):
         _check_fits("grid_shape", elements := 12 * math.prod(self.grid_shape))
         _check_fits("num_grids", self.num_grids * elements, _MOST_BANK_ELEMENTS)
         self.tv_weight = finite_number("tv_weight", tv_weight, may_be_zero=True)
+        self.centered = bool(centered)
         self.validate = bool(validate)
 
     def build(self, input_shape: Any) -> None:
@@ -134,26 +140,27 @@ class BilateralGrid(Layer):
             shape=(self.num_grids, *self.grid_shape, 12),
             initializer=_identities,
             regularizer=self._total_variation if self.tv_weight else None,
+            constraint=_centered if self.centered else None,
             autocast=False,
         )
 
-    def call(self, inputs: Any, coords: Any = None) -> tf.Tensor:
+    def call(self, inputs: Any, coords: Any = None, training: bool = False) -> tf.Tensor:
         refuse_keras_2(self)
         image, grid_index = self._unpack(inputs, "image", "grid_index")
         image = tensor_of("image", image)
-        if rays := image.shape.rank == 2:
+        # Not the constraint alone: an optimizer should see no gain in moving all grids alike.
+        grids = _centered(self.grids.value) if self.centered else self.grids.value
+
+        def edit(image: tf.Tensor) -> tf.Tensor:
+            where = {"coords": coords, "grid_index": grid_index, "validate": self.validate}
+            return apply_bilateral_grid(grids, image, align_corners=True, **where)
+
+        if image.shape.rank == 2:
             if coords is None or tuple(coords.shape[1:]) != (2,):
                 raise ValueError(f"image has shape {image.shape}; such rays need coords of [B, 2]")
-            image, coords = image[:, None, None], coords[:, None, None]
-        output = apply_bilateral_grid(
-            self.grids.value,
-            image,
-            align_corners=True,
-            coords=coords,
-            grid_index=grid_index,
-            validate=self.validate,
-        )
-        return tf.squeeze(output, [1, 2]) if rays else output
+            coords = coords[:, None, None]
+            return self._edited(lambda x: edit(x[:, None, None])[:, 0, 0], image, training)
+        return self._edited(edit, image, training)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return _masks.both(*_masks.each(mask, 2))
@@ -167,22 +174,25 @@ class BilateralGrid(Layer):
 
 
 @register
-class LUT(Layer):
+class LUT(EditsImages, Layer):
     """A learned colour look-up table: `fo.apply_lut` of an RGB image [B, H, W, 3].
 
-    The weight `table`, [size, size, size, 3], starts as the identity.
+    The weight `table`, [size, size, size, 3], starts as the identity. In training, integers come
+    back as floats on the same scale.
 
     Example:
         >>> fo.layers.LUT(17)(np.uint8([[[[10, 20, 30]]]])).numpy().tolist()
         [[[[10, 20, 30]]]]
     """
 
-    _arguments = ("size",)
+    _arguments = ("size", "interpolation")
 
-    def __init__(self, size: int = 33, **kwargs: Any) -> None:
+    def __init__(self, size: int = 33, *, interpolation: str = "trilinear", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.size = at_least(2, "size", size)
         _check_fits("size", 3 * self.size**3)
+        is_tetrahedral(interpolation)
+        self.interpolation = interpolation
         self.supports_masking = True
 
     def build(self, input_shape: Any) -> None:
@@ -194,9 +204,10 @@ class LUT(Layer):
             autocast=False,
         )
 
-    def call(self, image: tf.Tensor) -> tf.Tensor:
+    def call(self, image: tf.Tensor, training: bool = False) -> tf.Tensor:
         refuse_keras_2(self)
-        return apply_lut(self.table.value, image)
+        edit = functools.partial(apply_lut, self.table.value, interpolation=self.interpolation)
+        return self._edited(edit, image, training)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -209,3 +220,8 @@ def _check_fits(name: str, elements: int, most: int = MOST_GRID_ELEMENTS) -> Non
 
 def _identities(shape: tuple[int, ...], dtype: str) -> tf.Tensor:
     return tf.broadcast_to(tf.reshape(tf.eye(3, 4, dtype=dtype), [12]), shape)
+
+
+def _centered(grids: Any) -> tf.Tensor:
+    grids = tf.convert_to_tensor(grids)
+    return grids - (tf.reduce_mean(grids, 0) - _identities((12,), grids.dtype))

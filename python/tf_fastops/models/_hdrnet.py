@@ -1,5 +1,6 @@
 """HDRnet: Gharbi et al., "Deep Bilateral Learning for Real-Time Image Enhancement" (2017)."""
 
+import functools
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from .._convert import TensorLike
 from .._internals import as_written
 from .._primitive import is_portable
 from ..layers._base import register
+from ..layers._images import EditsImages
 from ..layers._settings import check_backend, refuse_keras_2
 from . import _hdrnet_parts
 from ._strips import in_strips
@@ -31,8 +33,12 @@ def _rgb(name: str, value: TensorLike) -> tf.Tensor:
     return image
 
 
+def _is_pair(inputs: Any) -> bool:
+    return isinstance(inputs, list | tuple) and len(inputs) == 2
+
+
 @register
-class HDRnet(keras.Model):
+class HDRnet(keras.Model, EditsImages):
     """Learns a photographic edit, and applies it at any size. It starts as the identity.
 
     Call it on an RGB image [B, H, W, 3]: floats in [0, 1], uint8 or uint16. The result has the
@@ -65,13 +71,15 @@ class HDRnet(keras.Model):
     @as_written
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         refuse_keras_2(self)
-        thumbnail, image = self._unpack(inputs)
-        grid = self.coefficients(to_unit(thumbnail, self.variable_dtype))
+        thumbnail, image = inputs if _is_pair(inputs) else (None, inputs)
+        edit = functools.partial(self._apply, thumbnail, training)
+        return self._edited(edit, _rgb("image", image), training)
+
+    def _apply(self, thumbnail: TensorLike, training: bool, image: tf.Tensor) -> tf.Tensor:
+        thumbnail = self.thumbnail(image) if thumbnail is None else _rgb("thumbnail", thumbnail)
+        grid = self.coefficients(to_unit(self._before_the_cast(thumbnail), self.variable_dtype))
         if training:
-            floats = self._apply_in_steps(grid, image)
-            if image.dtype.is_integer:
-                return floats * float(image.dtype.max)
-            return tf.cast(floats, image.dtype)
+            return tf.cast(self._apply_in_steps(grid, image), image.dtype)
         if is_portable():
             return self._apply_in_strips(grid, image)
         first, *curves, last = self.guide_network.layers
@@ -94,16 +102,11 @@ class HDRnet(keras.Model):
         return input_shape[1] if len(input_shape) == 2 else input_shape
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        self._in_model = True
         return keras.Operation.compute_output_spec(self, *args, **kwargs)  # it keeps the dtype
 
     def get_config(self) -> dict[str, Any]:
         return {**keras.layers.Layer.get_config(self), "guide": self.guide}
-
-    def _unpack(self, inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        match inputs:
-            case [thumbnail, image]:
-                return _rgb("thumbnail", thumbnail), _rgb("image", image)
-        return self.thumbnail(inputs), _rgb("image", inputs)
 
     def _apply_in_steps(self, grid: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
         floats = to_unit(image, grid.dtype)

@@ -5,10 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-import harness
 from bilateral import reference_photographs as reference
 from bilateral.kernels.test_slicing import matching
-from harness import FLOATS, Call, Steering
+from harness import FLOATS, Call
 from harness.plans import assert_every_strategy_ran, check_every_plan
 from tolerance import assert_within
 
@@ -104,7 +103,9 @@ def test_hdrnet(on_gpu, rng, dtype, units, knots):
 
 
 @each_type
-def test_lut(on_gpu, rng, dtype):
+@pytest.mark.parametrize("tetrahedral", [False, True])
+def test_apply_lut(on_gpu, rng, dtype, tetrahedral):
+    expected = reference.apply_tetrahedral_lut if tetrahedral else reference.apply_lut
     choices = set()
     for pixels, table in [
         ((2, 9, 131), (5, 4, 7)),
@@ -114,8 +115,9 @@ def test_lut(on_gpu, rng, dtype):
     ]:
         inputs = {"image": draw_image(rng, (*pixels, 3), dtype)}
         inputs["table"] = draw_image(rng, (*table, 3), unit_type(dtype))
-        check = image_matching(*reference.apply_lut(**inputs))
-        choices |= check_every_plan(Call("FastopsApplyLut", inputs), on_gpu, check)
+        check = image_matching(*expected(**inputs))
+        call = Call("FastopsApplyLut", inputs, {"tetrahedral": tetrahedral})
+        choices |= check_every_plan(call, on_gpu, check)
     assert_every_strategy_ran(choices)
 
 
@@ -131,91 +133,3 @@ def test_total_variation(on_gpu, rng, dtype):
             "FastopsTotalVariationGrad", {"grids": grids, "backprop": np.array([-2], dtype)}
         )
         check_every_plan(call, on_gpu, matching({"output": (-2 * slopes, magnitude, roundings)}))
-
-
-def filter_call(image, sigma_space, sigma_range, guide=None, **attributes):
-    inputs = {"image": image} | ({} if guide is None else {"guide": guide})
-    sigmas = {"sigma_space": str(sigma_space), "sigma_range": str(sigma_range)}
-    return Call("FastopsFilter", inputs, sigmas | attributes)
-
-
-def by(strategy, **options):
-    return Steering(frozenset([f"bilateral.filter.{strategy}"]), **options)
-
-
-def filtered(call, on_gpu, strategy, **options):
-    outcome = harness.run(call, on_gpu, steering=by(strategy, **options))
-    assert outcome.strategies == by(strategy).strategies
-    return outcome.outputs["output"]
-
-
-@each_type
-@pytest.mark.parametrize(("channels", "guided"), [(3, False), (1, False), (5, True)])
-def test_filter(on_gpu, rng, dtype, channels, guided):
-    image = draw_image(rng, (3, 37, 9, channels), dtype)
-    guide = rng.uniform(-3, -2, image.shape[:3]).astype(unit_type(dtype)) if guided else None
-    call = filter_call(image, 3.25, 0.2, guide)
-    window = reference.bilateral_filter(image, 3.25, 0.2, guide, radius=10)
-    image_matching(window, 1, 64)({"output": filtered(call, on_gpu, "window")})
-    whole = filtered(call, on_gpu, "grid")
-    assert reference.psnr(whole, reference.bilateral_filter(image, 3.25, 0.2, guide)) > 40
-    in_parts = filtered(call, on_gpu, "grid", small_parts=True)
-    assert reference.psnr(in_parts, reference.unit(whole)) > 70
-
-
-@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 2, 700), (1, 90, 1), (2, 2, 2)])
-@pytest.mark.parametrize("sigma_space", [2, 100, 1e30])
-def test_filter_on_awkward_shapes(on_gpu, rng, shape, sigma_space):
-    image = draw_image(rng, (*shape, 3), np.float32)
-    expected = reference.bilateral_filter(image, min(sigma_space, 1e9), 0.3)
-    for strategy in ("window", "grid"):
-        output = filtered(filter_call(image, sigma_space, 0.3), on_gpu, strategy)
-        assert reference.psnr(output, expected) > 40
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=["float32", "float64"])
-def test_filter_has_no_seams_between_runs_or_tasks(on_gpu, rng, dtype):
-    image = draw_image(rng, (2, 93, 431, 3), dtype)
-    results = [
-        filtered(filter_call(np.ascontiguousarray(each), 5, 0.1), on_gpu, "grid")
-        for each in (image, image.swapaxes(1, 2))
-    ]
-    np.testing.assert_allclose(results[0], results[1].swapaxes(1, 2), atol=50 * np.finfo(dtype).eps)
-
-
-@pytest.mark.parametrize("strategy", ["window", "grid"])
-@pytest.mark.parametrize(("read", "write"), [(0, 0), (1, 0), (0, 1), (1, 1)])
-def test_filter_orders_are_derivatives_and_transposes(on_gpu, rng, strategy, read, write):
-    image, other, guide = (rng.random((1, 8, 9, channels)) for channels in (2, 2, 1))
-
-    def sums(values, guide, read, write):
-        orders = {"normalize": False, "read_order": read, "write_order": write}
-        return filtered(filter_call(values, 2, 0.3, guide, **orders), on_gpu, strategy)
-
-    np.testing.assert_allclose(
-        np.sum(other * sums(image, guide, read, write)),
-        np.sum(image * sums(other, guide, write, read)),
-    )
-    step = 1e-7 * rng.normal(size=guide.shape)
-    change = sums(image, guide + step, read, write) - sums(image, guide - step, read, write)
-    slope = step * sums(image, guide, read + 1, write) + sums(step * image, guide, read, write + 1)
-    np.testing.assert_allclose(change / 2, slope, atol=1e-12)
-
-
-@pytest.mark.parametrize("strategy", ["window", "grid"])
-def test_filter_leaves_out_pixels_without_a_finite_guide(on_gpu, rng, strategy):
-    image = draw_image(rng, (1, 12, 12, 1), np.float32)
-    holes = rng.random(image.shape) < 0.2
-    expected = reference.bilateral_filter(image, 2, 0.2, np.where(holes, 1e3, image))
-    image[holes] = np.resize([np.nan, np.inf, -np.inf], holes.sum())
-    output = filtered(filter_call(image, 2, 0.2), on_gpu, strategy, small_parts=True)
-    np.testing.assert_array_equal(np.isnan(output), holes)
-    assert reference.psnr(output[~holes], expected[~holes]) > 40
-
-
-@pytest.mark.parametrize("guide", [np.nan, 1e30, -1e9])
-def test_filter_sums_its_window_where_no_grid_holds_the_guide(on_gpu, guide):
-    image = np.ones((1, 40, 40, 1), np.float32)
-    outcome = harness.run(filter_call(image, 8, 0.1, image * guide), on_gpu, steering=by("grid"))
-    assert outcome.strategies == by("window").strategies
-    assert_within(outcome.outputs["output"], image * (guide / guide))

@@ -51,7 +51,11 @@ def test_bilateral(for_gpu, dtype):
 def test_photographs(for_gpu, dtype):
     for pixels in [(1, 64, 64), (1, 3000, 4000), (300, 128, 128), (1, 2, 10**6), (1, 10**6, 2)]:
         image = {"image": (*pixels, 3)}
-        calls = [("FastopsFilter", image, {"sigma_space": s}) for s in ("1", "2", "5", "1e4")]
+        calls = [
+            ("FastopsBilateralFilter", image | guide, {"sigma_space": sigma})
+            for sigma in ("1", "3", "5", "22", "1e4")
+            for guide in ({}, {"guide": pixels})
+        ]
         calls += [("FastopsApplyLut", image | {"table": (n, n, n, 3)}, {}) for n in (33, 256)]
         for op, shapes, attributes in calls:
             result = need_of(op, shapes, dtype, for_gpu, **attributes)

@@ -73,9 +73,11 @@ def test_every_strategy_in_every_dtype(on_gpu, dtype):
     plain = Scene((3, 21, 23), (4, 2, 3), None, 4).draw(dtype)
     choices |= check_plans(plain, on_gpu, with_splat=True, align_corners=False)
     # `rgb_lanes` takes only float32 arithmetic, on a CPU with AVX2.
-    lanes = {"bilateral.cpu.rgb_lanes"}
+    rare = {"bilateral.cpu.rgb_lanes"}
+    if np.dtype(dtype).itemsize == 2:  # these compute in the tensors themselves
+        rare |= {"bilateral.cpu.rows", "bilateral.cuda.atomics"}
     assert_every_strategy_ran(
-        [c._replace(options=c.options - (lanes - c.possible)) for c in choices]
+        [c._replace(options=c.options - (rare - c.possible)) for c in choices]
     )
 
 

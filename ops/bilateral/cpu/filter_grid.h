@@ -1,5 +1,5 @@
 // The steps of the filter's grid, over runs of indices. A run of pixels is placed among the levels
-// once, in vectors, where a GPU's threads each place their own.
+// once, in vectors.
 #pragma once
 
 #include "bilateral/cpu/images.h"
@@ -22,22 +22,22 @@ struct PlacedPixels {
   using A = Unit<T>;
   static constexpr int kMost = 128, kNoLevel = 2 * kFarLevel;
   int levels[kMost];
-  A weights[3][kMost];
+  A guides[kMost], weights[3][kMost];
 
   HWY_NOINLINE PlacedPixels(const FilterPass& pass, int64_t pixel, int count, int order) {
-    const Filter p = pass.p;
-    const FilterGrid grid = pass.grid;
-    A guides[kMost];
-    if (p.has_guide || p.channels == 1) {
-      for (int i = 0; i < count; ++i) guides[i] = p.guide_at<T>(pixel + i);
+    const BilateralFilter p = pass.p;
+    const GuideSpan span = pass.span;
+    const FilterGroup group = pass.group;
+    if (p.source != GuideSource::luma) {
+      for (int i = 0; i < count; ++i) guides[i] = p.grey_at<T>(pixel + i, group);
     } else {
       const T* colours = pixel_in<T>(p.image, pixel, 3);
       for (int64_t i = 0; i < count; ++i) guides[i] = luma(colours + 3 * i);
     }
     for (int i = 0; i < count; ++i) {
       const A guide = is_finite(guides[i]) ? guides[i] : 0;
-      const int level = grid.level_of(guide);
-      const LevelWeights<A> in_level(grid, guide, level, order);
+      const int level = span.level_of(guide);
+      const LevelWeights<A> in_level(span, guide, level, order);
       levels[i] = is_finite(guides[i]) ? level : kNoLevel;
       for (int k = 0; k < 3; ++k) weights[k][i] = in_level.of[k];
     }
@@ -45,8 +45,8 @@ struct PlacedPixels {
 };
 
 template <class T, class A>
-HWY_NOINLINE void read_quads(const Filter p, int64_t pixel, int count, int group,
-                             Quad<A>* HWY_RESTRICT quads) {
+HWY_NOINLINE void read_quads(const BilateralFilter p, int64_t pixel, int count,
+                             const FilterGroup group, Quad<A>* HWY_RESTRICT quads) {
   if (p.channels != 3) {
     for (int i = 0; i < count; ++i) quads[i] = p.values_at<T>(pixel + i, group);
     return;
@@ -64,9 +64,9 @@ HWY_NOINLINE void read_quads(const Filter p, int64_t pixel, int count, int group
 template <class T, class A>
 HWY_INLINE void splat_line(const SplatStep<T>& step, int64_t line, A in_y, Range columns,
                            Quad<A>* nodes) {
-  const Filter p = step.p;
-  const int spacing = step.grid.spacing, held = step.held_levels.size();
-  const int lowest = step.held_levels.begin + 1;
+  const BilateralFilter p = step.p;
+  const int spacing = step.grid.spacing, held = step.span.held.size();
+  const int lowest = step.span.held.begin + 1;
   const A per_pixel = step.grid.per_pixel.template as<A>();
   const int end = step.pixels_near(columns.end - 1, p.width).end;
   for (int x = step.pixels_near(columns.begin, p.width).begin; x < end;) {
@@ -94,7 +94,7 @@ HWY_INLINE void splat_line(const SplatStep<T>& step, int64_t line, A in_y, Range
 
 template <class T>
 void run_step(const SplatStep<T>& step, int64_t index, int64_t end) {
-  const int held = step.held_levels.size(), rows = step.held_rows.size();
+  const int held = step.span.held.size(), rows = step.held_rows.size();
   std::fill(step.nodes + index * held, step.nodes + end * held, Quad<Unit<T>>{});
   for_lines(index, end, step.grid.columns, [&](int64_t line, Range columns) HWY_ATTR {
     const int row = step.held_rows.begin + line % rows;
@@ -167,24 +167,25 @@ void run_step(const BlurStep<A>& step, int64_t index, int64_t end) {
 template <class T, class A>
 HWY_INLINE void slice_line(const SliceStep<T>& step, int64_t line, A down, Range pixels,
                            const Quad<A>* nodes) {
-  const Filter p = step.p;
-  const int spacing = step.grid.spacing, held = step.held_levels.size();
-  const int lowest = step.held_levels.begin + 1, group = step.group;
+  const BilateralFilter p = step.p;
+  const int spacing = step.grid.spacing, held = step.span.held.size();
+  const int lowest = step.span.held.begin + 1;
+  const FilterGroup group = step.group;
   const int row_stride = step.grid.columns * held;
-  const Range served = step.levels;
+  const GuideSpan span = step.span;
   const A per_pixel = step.grid.per_pixel.template as<A>();
   for (int x = pixels.begin; x < pixels.end;) {
     const int count = min_of(pixels.end - x, PlacedPixels<T>::kMost);
     const PlacedPixels<T> placed(step, line * p.width + x, count, p.read_order);
     for (int i = 0, column = x / spacing, along = x % spacing; i < count; ++i, ++x, ++along) {
       if (along == spacing) ++column, along = 0;
-      if (!served.holds(placed.levels[i])) {
-        if (placed.levels[i] == placed.kNoLevel && step.serves_not_finite)
-          p.store<T>(line * p.width + x, group, {A(NAN), A(NAN), A(NAN), A(NAN)});
+      if (!span.serves(placed.guides[i])) {
+        if (placed.levels[i] == placed.kNoLevel && span.serves_holes)
+          p.store<T>(line * p.width + x, group, {}, true);
         continue;
       }
       const A right = along * per_pixel;
-      const Quad<A>* first = nodes + column * held + (placed.levels[i] - lowest);
+      const Quad<A>* first = nodes + column * held + clamp(placed.levels[i] - lowest, 0, held - 3);
       Quad<A> sums{};
       FASTOPS_UNROLL
       for (int corner = 0; corner < 4; ++corner) {
@@ -208,7 +209,7 @@ void run_step(const SliceStep<T>& step, int64_t index, int64_t end) {
     const int row = item * step.held_rows.size() + y / grid.spacing - step.held_rows.begin;
     slice_line(step, (step.first_item + item) * step.p.height + y,
                y % grid.spacing * grid.per_pixel.as<Unit<T>>(), pixels,
-               step.nodes + row * grid.columns * step.held_levels.size());
+               step.nodes + row * grid.columns * step.span.held.size());
   });
 }
 
