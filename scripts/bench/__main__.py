@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     sweep = parser.add_argument_group("for --sweep").add_argument
     sweep("--seed", type=int, default=0)
     sweep("--jobs", type=int, default=64, metavar="N")
-    sweep("--family", default="scatter", choices=["scatter"])
+    sweep("--family", default="scatter", choices=["scatter", "bilateral", "hadamard"])
     sweep("--variant", default="plain", choices=["plain", "no-xla", "bfloat16", "segments"])
     parser.add_argument("--device", choices=["cpu", "gpu"], help="default: the GPU if there is one")
     parser.add_argument("--only", default="", metavar="REGEX", help="pick rows by name")

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
-from ..tasks.editing import ApplyBilateralGrid, ApplyHdrnet, ApplyLut, BilateralFilter, ViewOfScene
+from ..tasks.bilateral_filter import BilateralFilter
+from ..tasks.editing import ApplyBilateralGrid, ApplyHdrnet, ApplyLut, Rays, ViewOfScene
 from ..tasks.photographs import SliceApply
 from .job import Job, Target, by_device_time
 
@@ -24,6 +25,15 @@ def on_gpu() -> Iterator[Job]:
     yield by_device_time("LUT 4K", ApplyLut(UHD, "float32"), Target(2))
     for guide in ("curves", "pointwise"):
         yield by_device_time(f"HDRnet 4K, {guide}", ApplyHdrnet(UHD, guide), Target(2))
+    yield by_device_time("16,384 rays of 200 views", Rays(16384, 200), Target(1))
+    for sigma, most in ((1, 300), (3, 1600), (8, 3000), (32, 3000)):
+        task = BilateralFilter(UHD, sigma, gpu=True)
+        yield by_device_time(f"bilateral filter 4K, sigma {sigma}", task, Target(1, most))
+    for sigma, most in ((8, 600), (32, 500)):
+        task = BilateralFilter(UHD, sigma, by_luma=True, gpu=True)
+        yield by_device_time(f"bilateral filter 4K by luma, sigma {sigma}", task, Target(1, most))
+    task = BilateralFilter(HD, 8, by_luma=True, backward=True, gpu=True)
+    yield by_device_time("bilateral filter 1080p by luma, both passes", task, Target(0, 1200))
 
 
 def on_cpu() -> Iterator[Job]:
@@ -32,5 +42,11 @@ def on_cpu() -> Iterator[Job]:
     yield Job(
         "apply grid 12 MP, uint8", ApplyBilateralGrid(TWELVE_MP, around_our_slice=True), Target(2.5)
     )
-    yield Job("bilateral filter 3 MP", BilateralFilter(THREE_MP, 8), Target(3))
+    yield Job(
+        "bilateral filter 3 MP by luma", BilateralFilter(THREE_MP, 8, by_luma=True), Target(3)
+    )
+    for sigma in (1, 2, 3, 8):
+        yield Job(
+            f"bilateral filter 3 MP, sigma {sigma}", BilateralFilter(THREE_MP, sigma), Target(1)
+        )
     yield Job("LUT 3 MP, uint8", ApplyLut(THREE_MP, "uint8"), Target(1.5))

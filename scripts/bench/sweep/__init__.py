@@ -7,10 +7,12 @@ import numpy as np
 
 from ..jobs import Job, Target
 from ..tasks.base import Task
-from . import scatter
+from . import bilateral, hadamard, scatter
 
 # Each family gives tasks without end, from a generator, whether there is a GPU, and the variant.
 FAMILIES: dict[str, Callable[[np.random.Generator, bool, str], Iterator[tuple[str, Task]]]] = {
+    "bilateral": bilateral.draw,
+    "hadamard": hadamard.draw,
     "scatter": scatter.draw,
 }
 # The peer has no index to check, so ours is allowed these microseconds for that.

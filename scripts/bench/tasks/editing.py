@@ -177,29 +177,30 @@ class ApplyLut(Task):
 
 
 @dataclass(frozen=True)
-class BilateralFilter(Task):
-    """OpenCV's filter measures colour by the sum of the channels' steps, three times the luma's on
-    grey, and stops at 1.5 sigmas. So its result is only similar."""
+class Rays(Task):
+    """Both passes of `BilateralGrid`'s op, for rays that each come from one of many views."""
 
-    pixels: tuple[int, int, int]
-    sigma_space: float
-    sigma_range: float = 0.1
-    tolerance = 0.05
+    rays: int
+    views: int
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return ("grids", "colours")
 
     def data(self) -> Arrays:
-        return {"image": photograph(*self.pixels, "uint8")}
+        rng, shape = np.random.default_rng(0), (self.rays, 1, 1)
+        return {
+            "grids": near_identities(self.views),
+            "colours": rng.random((*shape, 3), np.float32),
+            "coords": rng.random((*shape, 2), np.float32),
+            "view": rng.integers(0, self.views, self.rays),
+            "backprop": noise((*shape, 3), np.float32),
+        }
 
     def ours(self, t: Tensors) -> tf.Tensor:
-        return fo.bilateral_filter(t["image"], self.sigma_space, self.sigma_range)
+        where = {"coords": t["coords"], "grid_index": t["view"]}
+        return fo.apply_bilateral_grid(t["grids"], t["colours"], align_corners=True, **where)
 
-    def compositions(self) -> Iterator[Composition]:
-        yield from ()
-
-    def libraries(self) -> Iterator[Library]:
-        yield Library("OpenCV", "cv2", self._opencv, "numpy")
-
-    def _opencv(self, t: Tensors) -> Call:
-        import cv2
-
-        sigmas = (3 * 255 * self.sigma_range, self.sigma_space)
-        return lambda: [cv2.bilateralFilter(t["image"][0], 0, *sigmas)[None]]
+    def composed(self, t: Tensors) -> tf.Tensor:
+        with fo.portable():
+            return self.ours(t)
