@@ -80,7 +80,9 @@ def draw(panels: dict[str, np.ndarray], output: Path) -> None:
 
 
 def run(path: Path | None, output: Path) -> None:
-    photo = photos.to_unit(photos.read(path).pixels if path else skimage.data.astronaut())
+    photo = photos.to_unit(photos.read(path).pixels if path else skimage.data.astronaut()).clip(
+        0, 1
+    )
     height, width, _ = photo.shape
     if min(height, width) < SMALLEST_SIDE:
         raise ValueError(f"{path} is {width}×{height}; each side must be at least {SMALLEST_SIDE}")

@@ -1,11 +1,13 @@
 """Finds files, and replaces them safely."""
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 Identity = tuple[int, int]
+_MARK = "user.tf-fastops"
 
 
 def identity(path: Path) -> Identity:
@@ -21,3 +23,16 @@ def replacing(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as beside:
         yield (draft := Path(beside, path.name))
         draft.replace(path)
+
+
+def mark(path: Path) -> None:
+    """Note that we wrote this file, as it is now. Some file systems keep no such attribute."""
+    with contextlib.suppress(OSError):
+        os.setxattr(path, _MARK, b"%d" % path.stat().st_mtime_ns)
+
+
+def is_marked(path: Path) -> bool:
+    try:
+        return os.getxattr(path, _MARK) == b"%d" % path.stat().st_mtime_ns
+    except OSError:
+        return False

@@ -6,6 +6,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import skimage.data
 import tensorflow as tf
 
 from integration.onnx_runner import onnx_runner
@@ -18,6 +19,7 @@ tifffile = pytest.importorskip("tifffile")
 
 from tf_fastops_cli import photos  # noqa: E402
 from tf_fastops_cli.hdrnet import bundled_pairs, stored, training  # noqa: E402
+from tf_fastops_cli.hdrnet.alignment import misalignment  # noqa: E402
 from tf_fastops_cli.progress import Progress  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("full_precision")
@@ -83,11 +85,49 @@ def test_training_learns_the_edit_and_resumes(tmp_path, capsys, fails):
     assert "has had 40 steps" in capsys.readouterr().out
     with fails("does not have the pointwise guide"):
         run(*train, "--guide=pointwise")
+    trained = (tmp_path / "m.keras").read_bytes()
+    tifffile.imwrite(tmp_path / "after/img_0.tif", ~photo())
+    with fails("trained on other pairs", "--model"):
+        run(*train, "--steps=41")
+    assert (tmp_path / "m.keras").read_bytes() == trained
+    run(*train, "--steps=41", "--resume")
+    assert "from step 40 to 41" in capsys.readouterr().out
+
+
+def test_train_leaves_a_model_of_unknown_pairs_alone(here, fails):
+    with fails("does not say what it was trained on", "--model"):
+        run("train", write_pairs(here, 2))
+    with fails("nothing to resume"):
+        run("train", here, "--model=new.keras", "--resume")
+
+
+def test_a_stored_model_knows_its_pairs():
+    path = RELEASED.with_name("with_pairs.keras")
+    assert stored.fingerprint_in(path) == "scikit-image" and stored.load(path).guide == "curves"
+
+
+@pytest.mark.parametrize("name", ["astronaut", "coffee", "rocket", "hubble_deep_field"])
+def test_edits_line_up_and_slips_do_not(name):
+    before = photos.to_unit(getattr(skimage.data, name)())
+    grain = np.random.default_rng(0).normal(0, 0.03, before.shape)
+    for after in (
+        1 - before,
+        before[..., [2, 2, 2]] ** 0.4,
+        before + grain,
+        (3 * before).clip(0, 1),
+        0 * before,
+    ):
+        assert misalignment(before, after) is None
+    cropped = tf.image.resize(before[30:-30, 30:-30], before.shape[:2]).numpy()
+    assert misalignment(before, before[::-1, ::-1]) == "upside down"
+    assert misalignment(before, before[:, ::-1] ** 2) == "mirrored"
+    assert misalignment(before, np.roll(before, 3, 1)) == "shifted"
+    assert misalignment(before, cropped)
 
 
 @pytest.mark.slow
 def test_train_resumes_a_model_of_release_0_1_0(here, capsys):
-    run("train", write_pairs(here, 2), "--steps=22", "--guide=curves", "--seed=1")
+    run("train", write_pairs(here, 2), "--steps=22", "--guide=curves", "--resume")
     assert "from step 20 to 22" in capsys.readouterr().out
     assert keras.saving.load_model("hdrnet.keras").optimizer.iterations.numpy() == 22
 
@@ -117,6 +157,7 @@ def test_bundled_pairs_hold_whole_photographs_out():
         (lambda f: (f / "before/IMG_2.PNG").write_text("x"), "IMG_2.PNG is not a readable"),
         (lambda f: (f / "before/img_2.jpg").touch(), "have the same name"),
         (lambda f: tifffile.imwrite(f / "after/img_0.tif", photo()[1:]), "img_0.tif is 56×39"),
+        (lambda f: tifffile.imwrite(f / "after/img_0.tif", photo()[::-1, ::-1]), "upside down"),
         (lambda f: shutil.rmtree(f / "after"), "after is not a folder"),
         (lambda f: (f / "m.keras").write_text("mine"), "not a model that `train` wrote"),
         (lambda f: shutil.copy(RELEASED.with_name("results.npz"), f / "m.keras"), "not a model"),
@@ -130,13 +171,16 @@ def test_bad_training_files_are_named(damage, message, tmp_path, fails):
 
 def test_enhance_does_a_whole_folder_and_names_what_it_cannot(here, fails):
     formats = {"dot.JPG": "JPEG", "a/b/c.webp": "WEBP", "a/c.avif": "AVIF", "a/c.png": "PNG"}
+    formats["web.jfif"] = "JPEG"
     for name in formats:
         save(RESULTS["image"][:1, :1] if name == "dot.JPG" else RESULTS["image"], f"in/{name}")
     tifffile.imwrite("in/deep.TIF", RESULTS["image"] * np.uint16(257))
-    for name in ("a/broken.png", "a/raw.CR2", "._dot.JPG"):
+    for name in ("a/broken.png", "dot.CR2", "a/phone.HEIC", "._dot.JPG"):
         Path("in", name).write_text("x")
     Path("in/a/up").symlink_to("..")
-    with fails("broken.png is not a readable", "1 .CR2", "none.jpg is not a file"):
+    with fails(
+        "broken.png is not a readable", "1 .CR2", "phone.HEIC is not a", "none.jpg is not a file"
+    ):
         run("enhance", "in", "none.jpg")
 
     written = {str(path.relative_to("enhanced")) for path in Path("enhanced").rglob("*.*")}
@@ -154,8 +198,12 @@ def test_enhance_overwrites_no_input(here, fails):
     with fails("is one of the inputs"):
         run("enhance", "a.png", "--output=link", "--overwrite")
     run("enhance", "a.png")
-    with fails("pass --overwrite"):
-        run("enhance", "a.png")
+    Path("enhanced/a.png").write_text("earlier")
+    run("enhance", "a.png")
+    assert Path("enhanced/a.png").read_text() == "earlier"
+    with fails("may be an original"):
+        run("enhance", ".", "--overwrite")
+    run("enhance", "a.png", "--overwrite")
     with fails("would both be written"):
         run("enhance", "a.png", "enhanced", "--output=more")
     run("enhance", ".", "--overwrite")
@@ -217,3 +265,10 @@ def test_litert_takes_12_megapixels_within_1_gb(here):
         """
     )
     assert int(peak) * 1024 < 1e9
+
+
+@pytest.mark.parametrize("name", ["look.cube", "other.keras", "m.h5", "m.pb"])
+def test_export_refuses_a_format_that_it_does_not_write(name, here, fails):
+    with fails(f"{name} ends in"):
+        run("export", name)
+    assert not Path(name).exists()

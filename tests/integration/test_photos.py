@@ -1,6 +1,5 @@
 """Photographs as cameras and editors save them. Other libraries write and check the files."""
 
-import dataclasses
 import struct
 import zlib
 
@@ -56,11 +55,12 @@ def scene_in(primaries, gamma, dtype):
 def colour_error(pixels):
     """The mean ΔE from the scene."""
     lab = skimage.color.rgb2lab
-    return np.linalg.norm(lab(photos.to_unit(pixels)) - lab(SCENE), axis=-1).mean()
+    return np.linalg.norm(lab(photos.to_unit(pixels).clip(0, 1)) - lab(SCENE), axis=-1).mean()
 
 
-def copy_of(path):
-    photos.write(photos.read(path), copy := path.with_stem("copy"))
+def copy_of(path, edit=lambda pixels: pixels, **options):
+    photo = photos.read(path)
+    photos.write(photo, edit(photo.pixels), copy := path.with_stem("copy"), **options)
     return copy
 
 
@@ -83,9 +83,38 @@ def test_a_profile_gives_the_colours_of_srgb(space, dtype, suffix, tmp_path):
         best = {"quality": 100, "subsampling": "4:4:4", "lossless": True}
         Image.fromarray(coded).save(path, icc_profile=profile(*space), **best)
     pixels = photos.read(path).pixels
-    assert pixels.dtype == dtype and colour_error(pixels) < 1.5 < 3 < colour_error(coded)
+    assert colour_error(pixels) < 1.5 < 3 < colour_error(coded)
     if suffix in ("png", "tif"):  # so the old profile is not left on the new pixels
-        assert colour_error(photos.read(copy_of(path)).pixels) < 1
+        converted = photos.read(copy_of(path, srgb=True)).pixels
+        assert converted.dtype == dtype and colour_error(converted) < 1
+
+
+@pytest.mark.parametrize(
+    "space", [P3, ADOBE, PROPHOTO, LINEAR], ids=["P3", "Adobe", "ProPhoto", "linear"]
+)
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_every_colour_of_a_wide_space_comes_back(space, dtype, tmp_path):
+    unit = np.random.default_rng(0).random((40, 50, 3)).round(1) ** 2
+    stored = (3 * unit if dtype == "float32" else unit * np.iinfo(dtype).max).astype(dtype)
+    tifffile.imwrite(
+        path := tmp_path / "a.tif", stored, photometric="rgb", iccprofile=profile(*space)
+    )
+    with tifffile.TiffFile(copy_of(path, lambda x: x * np.float32(1 + 2e-7))) as copy:
+        np.testing.assert_array_equal(copy.asarray(), stored, strict=True)
+        assert copy.pages[0].iccprofile == profile(*space)
+
+    def one_stop_darker(srgb):
+        size = np.abs(srgb)
+        light = np.where(size < 0.04045, size / 12.92, ((size + 0.055) / 1.055) ** 2.4) / 2
+        return np.copysign(
+            np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055), srgb
+        )
+
+    # libvips takes every curve for straight below 1/32.
+    darker = photos.to_unit(tifffile.imread(copy_of(path, one_stop_darker)))
+    np.testing.assert_allclose(
+        darker, photos.to_unit(stored) * 0.5 ** (1 / space[1]), 3e-3, 2 / 255
+    )
 
 
 def save_with_codes(pixels, path, primaries, curve):
@@ -121,7 +150,11 @@ def test_adobe_rgb_as_a_camera_marks_it(tmp_path):
     coded = Image.fromarray(scene_in(*ADOBE, "uint8"))
     coded.save(path := tmp_path / "_DSC.JPG", exif=exif, quality=100, subsampling="4:4:4")
     assert colour_error(photos.read(path).pixels) < 1
-    with Image.open(copy_of(path)) as copy:
+    np.testing.assert_allclose(
+        np.mean(Image.open(copy_of(path)), (0, 1)), np.mean(coded, (0, 1)), atol=0.5
+    )
+    assert b"R03" in copy_of(path).read_bytes()
+    with Image.open(copy_of(path, srgb=True)) as copy:
         assert copy.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.ColorSpace] == 1
         assert b"R03" not in copy.info["exif"]
 
@@ -133,13 +166,21 @@ def test_cmyk(suffix, keep, tmp_path):
     inks = scene.icc_transform("cmyk", black_point_compensation=True)
     inks.write_to_file(path := tmp_path / f"a.{suffix}", Q=100, keep=keep)
     assert colour_error(photos.read(path).pixels) < 3  # inks lack some colours
-    assert Image.open(copy_of(path)).mode == "RGB"
+    with pytest.raises(ValueError, match=rf"a\.{suffix} is in CMYK.*--srgb"):
+        copy_of(path)
+    assert Image.open(copy_of(path, srgb=True)).mode == "RGB"
 
 
-def test_lab(tmp_path):
-    lab = np.rint(skimage.color.rgb2lab(SCENE) * [655.35, 256, 256]).astype(int).astype(np.uint16)
-    tifffile.imwrite(tmp_path / "a.tif", lab, photometric="cielab")
-    assert colour_error(photos.read(tmp_path / "a.tif").pixels) < 1
+def test_lab_is_under_d50(tmp_path):
+    linear = scene_in(*LINEAR, "float32")
+    lab = skimage.color.xyz2lab(linear @ SRGB.T, "D50")
+    stored = np.rint(lab * [655.35, 256, 256]).astype(int).astype(np.uint16)
+    tifffile.imwrite(path := tmp_path / "a.tif", stored, photometric="cielab")
+    assert colour_error(photos.read(path).pixels) < 0.2
+    assert np.abs(np.int16(tifffile.imread(copy_of(path)).view(np.uint16) - stored)).max() <= 1
+    negative = photos.read(copy_of(path, lambda x: 1 - x)).pixels
+    assert colour_error(1 - negative) < 0.2
+    assert colour_error(photos.read(copy_of(path, srgb=True)).pixels) < 0.2
 
 
 @pytest.mark.parametrize("suffix", ["JPG", "png", "webp", "avif"])
@@ -203,17 +244,9 @@ def test_another_format_under_a_photographs_name_is_refused(tmp_path):
         photos.read(path)
 
 
-@pytest.mark.parametrize(("colours", "kind"), [(SCENE, "rgb"), (SCENE[..., 0], "minisblack")])
-def test_a_mask_after_the_alpha_is_not_taken_for_it(colours, kind, tmp_path):
-    extra = {"extrasamples": ["unassalpha", "unspecified"], "planarconfig": "contig"}
-    stored = np.dstack([colours, ALPHA, ~ALPHA])
-    tifffile.imwrite(path := tmp_path / "a.tif", stored, photometric=kind, metadata=None, **extra)
-    np.testing.assert_array_equal(tifffile.imread(copy_of(path))[..., [0, 3]], stored[..., [0, -2]])
-
-
 def test_a_palette_does_not_limit_the_result(tmp_path):
     Image.fromarray(SCENE).quantize(4).save(path := tmp_path / "a.png")
-    photos.write(dataclasses.replace(photos.read(path), pixels=SCENE), path)
+    photos.write(photos.read(path), SCENE, path)
     np.testing.assert_array_equal(Image.open(path), SCENE)
 
 
@@ -235,6 +268,7 @@ TIFFS = {
     "white is zero": (~DEEP[..., 0], {"photometric": "miniswhite"}, GREY),
     "grey and alpha": (DEEP[..., :2], {"photometric": "minisblack", **WITH_ALPHA}, GREY),
     "floats": (UNIT, {"photometric": "rgb"}, UNIT),
+    "floats above 1": (5 * UNIT - 1, {"photometric": "rgb"}, 5 * UNIT - 1),
     "floats and alpha": (UNIT[..., [0, 1, 2, 0]], {"photometric": "rgb", **WITH_ALPHA}, UNIT),
     "grey floats": (UNIT[..., 0], {}, UNIT[..., [0, 0, 0]]),
     "32-bit integers": (SCENE * np.uint32(0x01010101), {"photometric": "rgb"}, UNIT),
@@ -249,9 +283,8 @@ def test_tiffs_keep_every_bit(kind, tmp_path):
     tifffile.imwrite(path := tmp_path / "a.tif", stored, **options)
     np.testing.assert_allclose(photos.read(path).pixels, expected, 1e-6, strict=True)
     copy = tifffile.imread(copy_of(path))
-    np.testing.assert_allclose(copy[..., :3], expected, 1e-6, strict=True)
-    if "extrasamples" in options:
-        np.testing.assert_array_equal(copy[..., 3], stored[..., -1])
+    stored = {"planar": DEEP, "white is zero": DEEP[..., 0]}.get(kind, stored)
+    np.testing.assert_array_equal(copy, stored, strict=True)
 
 
 def test_deep_png_and_avif(tmp_path):
@@ -266,7 +299,7 @@ def test_deep_png_and_avif(tmp_path):
 @pytest.mark.parametrize("name", ["a.png[1].png", "ünï cödé.png", "\udcff.png", "is a png.jpg"])
 def test_odd_names(name, tmp_path):
     Image.fromarray(SCENE).save(path := tmp_path / name, "PNG")
-    photos.write(photo := photos.read(path), path)
+    photos.write(photo := photos.read(path), photo.pixels, path)
     np.testing.assert_array_equal(photo.pixels, SCENE)
     assert Image.open(path).size == (56, 40)
 

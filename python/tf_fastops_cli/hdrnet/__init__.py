@@ -18,7 +18,9 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
         sub.set_defaults(run=lambda chosen: command_module(f"hdrnet.{module}").run(chosen))
         return sub
 
-    add = command("train", "training", "train a model, or resume one that exists").add_argument
+    add = command(
+        "train", "training", "train a model, or resume one on the same pairs"
+    ).add_argument
     add(
         "folder",
         nargs="?",
@@ -29,12 +31,15 @@ def add_commands(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=options.count, default=1500, help="in all" + _DEFAULT)
     add("--batch-size", type=options.batch_size, default=4, help=_DEFAULT)
     add("--learning-rate", type=options.rate, default=1e-3, help="at its peak" + _DEFAULT)
+    add("--resume", action="store_true", help="go on with the model, whatever it was trained on")
     add("--seed", type=options.seed, default=0, help=_DEFAULT)
 
     add = command("enhance", "enhancing", "apply a model to photographs of any size").add_argument
     add("photos", nargs="+", type=Path, help="files, or folders with their sub-folders")
     add("--output", type=Path, default="enhanced", help="a folder" + _DEFAULT)
     add("--overwrite", action="store_true", help="replace earlier outputs")
+    add("--srgb", action="store_true", help="convert to sRGB, which clips other colours")
+    add("--allow-loss", action="store_true", help="write a file even if a part of it is left out")
 
     add = command("export", "exporting", "write a model that runs without tf-fastops").add_argument
     add("path", type=Path, help="a .tflite or .onnx file, or the folder for a SavedModel")

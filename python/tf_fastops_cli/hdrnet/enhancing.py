@@ -1,9 +1,9 @@
-"""Enhances files, and writes each in its own format and bit depth."""
+"""Enhances files, and writes each in its own format, colour space and bit depth."""
 
 import argparse
 import concurrent.futures
-import dataclasses
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from tf_fastops.models import HDRnet
 
 from .. import photos
-from ..files import identity
+from ..files import identity, is_marked, mark
 from ..progress import Progress
 from . import stored
 from .folders import photos_in
@@ -20,9 +20,11 @@ from .folders import photos_in
 _THREADS = min(len(os.sched_getaffinity(0)), 4)
 
 
-def enhanced(model: HDRnet, pixels: np.ndarray) -> np.ndarray:
-    result = model(pixels[None]).numpy()[0]
-    return np.clip(result, 0, 1) if result.dtype.kind == "f" else result
+def _enhanced(model: HDRnet, photo: photos.Photo) -> np.ndarray:
+    pages = [
+        model(page[None]).numpy()[0] for page in np.split(photo.pixels, len(photo.contents.pages))
+    ]
+    return np.concatenate(pages) if pages[1:] else pages[0]
 
 
 def _sources(inputs: list[Path], folder: Path, problems: list[str]) -> dict[Path, Path]:
@@ -42,22 +44,32 @@ def _sources(inputs: list[Path], folder: Path, problems: list[str]) -> dict[Path
     return sources
 
 
-def _check_that_nothing_is_lost(sources: dict[Path, Path], overwrite: bool) -> None:
+def _check_that_nothing_is_lost(sources: dict[Path, Path], options: argparse.Namespace) -> None:
     originals = {identity(photo) for photo in sources.values() if photo.exists()}
+    folders = [path.resolve() for path in options.photos if path.is_dir()]
     for output in filter(Path.exists, sources):
         if identity(output) in originals:
             raise ValueError(f"{output} is one of the inputs; choose another --output")
-        if not overwrite:
-            raise ValueError(f"{output} exists; pass --overwrite, or choose another --output")
+        among_inputs = any(map(output.parent.resolve().is_relative_to, folders))
+        if options.overwrite and among_inputs and not is_marked(output):
+            raise ValueError(
+                f"{output} lies among the inputs, and may be an original; "
+                "move it, or choose another --output"
+            )
 
 
-def _enhance_files(model: HDRnet, sources: dict[Path, Path]) -> list[str]:
+def _enhance_files(
+    model: HDRnet, sources: dict[Path, Path], options: argparse.Namespace
+) -> list[str]:
     """What went wrong. One bad file does not stop the others."""
 
     def problem_with(output: Path) -> str | None:
         try:
             photo = photos.read(sources[output])
-            photos.write(dataclasses.replace(photo, pixels=enhanced(model, photo.pixels)), output)
+            edit = _enhanced(model, photo)
+            if lost := photos.write(photo, edit, output, options.srgb, options.allow_loss):
+                print(f"{output} lacks the original's {', '.join(lost)}", file=sys.stderr)
+            mark(output)
         except (ValueError, OSError) as error:
             return str(error)
         return None
@@ -78,9 +90,14 @@ def run(options: argparse.Namespace) -> None:
     if options.output.exists() and not options.output.is_dir():
         raise ValueError(f"--output is {options.output}, which is not a folder")
     if sources := _sources(options.photos, options.output, problems):
-        _check_that_nothing_is_lost(sources, options.overwrite)
-        failures = _enhance_files(stored.as_hdrnet(stored.load(options.model)), sources)
-        print(f"Wrote {len(sources) - len(failures)} of {len(sources)} to {options.output}")
+        _check_that_nothing_is_lost(sources, options)
+        due = {to: path for to, path in sources.items() if options.overwrite or not to.exists()}
+        if done := len(sources) - len(due):
+            print(
+                f"Passing over {done} that {options.output} already has; --overwrite replaces them"
+            )
+        failures = _enhance_files(stored.as_hdrnet(stored.load(options.model)), due, options)
+        print(f"Wrote {len(due) - len(failures)} of {len(due)} to {options.output}")
         problems += failures
     elif not problems:
         raise ValueError(f"no photographs in {', '.join(map(str, options.photos))}")

@@ -8,14 +8,11 @@ import tf_fastops as fo
 
 from . import stored
 
-_FORMATS = {".tflite": "litert", ".onnx": "onnx"}
-
 
 def run(options: argparse.Namespace) -> None:
     path, model = options.path, stored.as_hdrnet(stored.load(options.model))
     if path.exists() and path.samefile(options.model):
         raise ValueError(f"{path} is the model itself; choose another path")
     inputs = tf.TensorSpec([None, None, None, 3], options.dtype, "image")
-    format = _FORMATS.get(path.suffix.lower(), "tf_saved_model")
-    fo.export(model, path, format, input_signature=[inputs])
-    print(f"Wrote {path} ({format})")
+    fo.export(model, path, input_signature=[inputs])
+    print(f"Wrote {path}")

@@ -1,6 +1,7 @@
 """Before and after pairs from a folder."""
 
 import functools
+import hashlib
 import math
 import zlib
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import photos
+from .alignment import misalignment
 from .folders import photos_in
 
 # Pairs are made when called, so that only one is in memory at full size.
@@ -28,18 +30,35 @@ def _by_name(folder: Path, problems: list[str]) -> dict[str, Path]:
     return found
 
 
+def _read(path: Path) -> np.ndarray:
+    photo = photos.read(path)
+    if len(photo.contents.pages) > 1:
+        raise ValueError(f"{path} has several pages; a pair is two single pictures")
+    return photos.to_unit(photo.pixels)
+
+
 def _read_pair(before_path: Path, after_path: Path) -> tuple[np.ndarray, np.ndarray]:
-    before, after = (photos.to_unit(photos.read(path).pixels) for path in (before_path, after_path))
+    before, after = map(_read, (before_path, after_path))
     if before.shape != after.shape:
         raise ValueError(
             f"{before_path} is {before.shape[1]}×{before.shape[0]} but {after_path} is "
             f"{after.shape[1]}×{after.shape[0]}; a pair must line up pixel for pixel"
         )
+    if fault := misalignment(before, after):
+        raise ValueError(f"{after_path} does not line up with {before_path}: it seems {fault}")
     return before, after
 
 
-def from_folder(folder: Path) -> tuple[Pairs, Pairs]:
-    """The pairs in `before/` and `after/`: those to train on, and a tenth that is held out."""
+def _fingerprint(pairs: list[tuple[Path, Path]]) -> str:
+    """Of the files' contents, so that a folder may move."""
+    digests = (
+        b"".join(hashlib.sha256(path.read_bytes()).digest() for path in pair) for pair in pairs
+    )
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def from_folder(folder: Path) -> tuple[Pairs, Pairs, str]:
+    """The pairs of a folder: those to train on, a tenth that is held out, and a fingerprint."""
     problems: list[str] = []
     before, after = _by_name(folder / "before", problems), _by_name(folder / "after", problems)
     problems += [
@@ -62,4 +81,8 @@ def from_folder(folder: Path) -> tuple[Pairs, Pairs]:
             for n in names
         }
 
-    return pairs(names[held:]), pairs(names[:held])
+    return (
+        pairs(names[held:]),
+        pairs(names[:held]),
+        _fingerprint([(before[n], after[n]) for n in names]),
+    )

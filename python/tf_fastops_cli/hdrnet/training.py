@@ -9,11 +9,9 @@ import numpy as np
 
 from tf_fastops.models import HDRnet
 
-from ..files import replacing
 from ..importing import command_module
 from ..progress import Progress
 from . import stored
-from .enhancing import enhanced
 from .pairs import Pairs, from_folder
 
 _CHECKPOINT_STEPS = 100
@@ -58,7 +56,9 @@ def _share_of_rate(step: int, steps: int) -> float:
     return min(rise, 1) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-def _train(model: keras.Model, samples: np.ndarray, options: argparse.Namespace) -> None:
+def _train(
+    model: keras.Model, samples: np.ndarray, fingerprint: str, options: argparse.Namespace
+) -> None:
     """Continue to `--steps`. A batch depends only on its step, so resuming changes nothing."""
     path, steps = options.model, options.steps
     first = int(model.optimizer.iterations.numpy())
@@ -78,8 +78,7 @@ def _train(model: keras.Model, samples: np.ndarray, options: argparse.Namespace)
             raise ValueError(f"the loss is {recent[-1]} at step {step}; lower --learning-rate")
         progress.advance(PSNR=_decibels(float(np.mean(recent[-50:]))))
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
-            with replacing(path) as draft:
-                model.save(draft)
+            stored.save(model, path, fingerprint)
 
 
 def _decibels(mean_square: float) -> float:
@@ -108,8 +107,9 @@ def _report(model: HDRnet, held_out: Pairs, matrices: list[np.ndarray]) -> None:
     scores = []
     for name, pair in held_out.items():
         before, after = pair()
-        mapped = [np.clip(before @ matrix[:3] + matrix[3], 0, 1) for matrix in matrices]
-        results = [before, *mapped, enhanced(model, before)]
+        mapped = [before @ matrix[:3] + matrix[3] for matrix in matrices]
+        limits = min(after.min(), 0), max(after.max(), 1)
+        results = [x.clip(*limits) for x in (before, *mapped, model(before[None]).numpy()[0])]
         scores.append([_decibels(float(np.mean((x - after) ** 2))) for x in results])
         row(name, [f"{score:.1f}" for score in scores[-1]])
     row("mean", [f"{score:.1f}" for score in np.mean(scores, 0)])
@@ -127,16 +127,31 @@ def _open_or_start(path: Path, guide: str | None) -> keras.Model:
     return model
 
 
+def _check_that_no_model_is_lost(path: Path, fingerprint: str, resume: bool) -> None:
+    if resume and not path.exists():
+        raise ValueError(f"{path} does not exist, so --resume has nothing to resume")
+    if not resume and path.exists() and (trained_on := stored.fingerprint_in(path)) != fingerprint:
+        reason = (
+            "was trained on other pairs" if trained_on else "does not say what it was trained on"
+        )
+        raise ValueError(
+            f"{path} {reason}. For a new model, name another file with --model. "
+            "To change this one, pass --resume"
+        )
+
+
 def run(options: argparse.Namespace) -> None:
     keras.utils.set_random_seed(options.seed)
     model = _open_or_start(options.model, options.guide)
     if options.folder:
-        training, held_out = from_folder(options.folder)
+        training, held_out, fingerprint = from_folder(options.folder)
     else:
         training, held_out = command_module("hdrnet.bundled_pairs").from_scikit_image()
+        fingerprint = "scikit-image"
+    _check_that_no_model_is_lost(options.model, fingerprint, options.resume)
     print(f"Reading {len(training)} pairs to train on and {len(held_out)} to hold out")
     # All of them now, so that a bad file shows before the training does.
     samples = _read_samples(stored.as_hdrnet(model), training | held_out)
     parts = samples[: len(training)], samples[len(training) :]
-    _train(model, parts[0], options)
+    _train(model, parts[0], fingerprint, options)
     _report(stored.as_hdrnet(model), held_out, [best_matrix(part) for part in parts])

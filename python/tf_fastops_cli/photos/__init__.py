@@ -1,6 +1,6 @@
-"""Reads and writes photographs with libvips. In memory, each is upright and in sRGB."""
+"""Reads and writes photographs with libvips. In memory, each is upright and in unclipped sRGB."""
 
-from .colours import LUMA, to_unit
 from .formats import FORMATS, SUFFIXES, Photo, read, write
+from .spaces import LUMA, to_unit
 
 __all__ = ["FORMATS", "LUMA", "SUFFIXES", "Photo", "read", "to_unit", "write"]
