@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-NUMBER = r"[-+]?[\d.]+([eE][-+]?\d+)?"
 SPREADSHEET_ERROR = r"#(N/A|[A-Z/0]+[!?])"
 
 
@@ -80,10 +79,6 @@ def _node(row: Row) -> tuple[str, np.ndarray, str]:
     name, *numbers, label = fields
     if not name:
         raise ValueError(f"{where}: the id is empty")
-    if fields != row.fields and re.fullmatch(NUMBER, label):
-        raise ValueError(
-            f"{where}: the class is empty; if it is {label}, remove the tab or space after that"
-        )
     if re.fullmatch(SPREADSHEET_ERROR, label):
         raise ValueError(f"{where}: the class is {label}, a spreadsheet's mark for an error")
     try:
@@ -112,8 +107,10 @@ def _read_nodes(path: Path) -> tuple[dict[str, int], np.ndarray, list[str]]:
     for row in rows:
         name, numbers, label = _node(row)
         if features and len(numbers) != len(features[0]):
+            short = row if len(numbers) < len(features[0]) else rows[0]
+            hint = "" if short.fields[-1] else f"; perhaps the class is empty at {short.where}"
             raise ValueError(
-                f"{row.where}: {len(numbers)} features, after {len(features[0])} above"
+                f"{row.where}: {len(numbers)} features, after {len(features[0])} above{hint}"
             )
         if name in nodes:
             raise ValueError(f"{row.where}: the id {name} is used twice")
