@@ -42,8 +42,9 @@ class Kernel : public tf::OpKernel {
  private:
   void run(tf::OpKernelContext* context) const {
     std::vector<tf::Tensor> temporaries;
+    int64_t taken = 0;
     const auto allocate = [&](int64_t bytes) {
-      refuse_if_hopeless(context, "the scratch", bytes);
+      refuse_if_hopeless(context, "the scratch", taken += bytes);
       throw_if_failed(context->allocate_temp(tf::DT_UINT8, {bytes}, &temporaries.emplace_back()));
       return prepared(temporaries.back());
     };
@@ -67,7 +68,8 @@ class Kernel : public tf::OpKernel {
       tf::TensorShape shape;
       tf::Tensor* output;
       throw_if_failed(tf::TensorShape::BuildTensorShape(sizes.dims, &shape));
-      refuse_if_hopeless(context, name, shape.num_elements() * tf::DataTypeSize(output_type(i)));
+      taken += shape.num_elements() * tf::DataTypeSize(output_type(i));
+      refuse_if_hopeless(context, name, taken);
       throw_if_failed(context->allocate_output(i, shape, &output));
       call.outputs[name] = {prepared(*output), from_tf(output->dtype()), std::move(sizes)};
     }
@@ -95,7 +97,7 @@ class Kernel : public tf::OpKernel {
       limit = stats->bytes_limit;
     }
     if (limit.value_or(0) == 0 || bytes <= *limit) return;
-    throw absl::ResourceExhaustedError(concat(what, " is too large to allocate: it needs ",
+    throw absl::ResourceExhaustedError(concat(what, " is too large to allocate: the call needs ",
                                               bytes >> 30, " GiB, and the device has ",
                                               *limit >> 30));
   }

@@ -56,7 +56,9 @@ def unaligned(rows):
 
 @each_op
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_unaligned_tensor(device, mode, op, dtype):
+def test_unaligned_tensor(device, mode, op, dtype, request):
+    if "GPU" in device and "xla" in request.node.callspec.id:
+        pytest.skip("XLA refuses it before any op runs, its own too")
     rows = unaligned(DATA.astype(dtype))
     np.testing.assert_array_equal(mode(op)(rows), op(DATA.astype(dtype)))
     capsule = tf.experimental.dlpack.to_dlpack(tf.expand_dims(rows, 0))
