@@ -31,6 +31,7 @@ compile_together(hadamard hadamard/*.cc hadamard/*/*plan.cc)
 compile_together(scatter scatter/*.cc scatter/cpu/scalar/*.cc)
 compile_together(scatter_for_gpu scatter/cuda/*.cc)
 compile_together(graph graph/*.cc)
+compile_together(neighbours_and_products graph/neighbour_ops.cc graph/segment_matmul.cc)
 target_link_libraries(kernels PRIVATE kernel_options)
 target_link_options(kernels PRIVATE LINKER:--exclude-libs,ALL)
 
@@ -65,6 +66,8 @@ if(FASTOPS_CUDA)
   compile_together(hadamard_cuda hadamard/cuda/*.cu)
   compile_together(scatter_cuda scatter/cuda/*.cu)
   compile_together(graph_cuda graph/cuda/*.cu)
+  compile_together(neighbours_cuda graph/cuda/neighbours.cu)
+  compile_together(segment_matmul_cuda graph/cuda/segment_matmul.cu)
   # These take long enough to keep a core busy alone.
   set_source_files_properties(hadamard/cuda/hadamard_transform.cu scatter/cuda/reduce_32.cu
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

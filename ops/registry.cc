@@ -4,7 +4,9 @@
 
 #include "bilateral/ops.h"
 #include "core/cpu/target.h"
+#include "graph/neighbour_ops.h"
 #include "graph/ops.h"
+#include "graph/segment_matmul.h"
 #include "hadamard/base.h"
 #include "hadamard/ops.h"
 #include "scatter/ops.h"
@@ -15,7 +17,8 @@ const std::vector<OpDescription>& all_ops() {
   // Never destroyed: TensorFlow's threads may still use it while the process exits.
   static const auto* const ops = [] {
     auto* list = new std::vector<OpDescription>;
-    for (const auto& family : {bilateral::ops(), hadamard::ops(), scatter::ops(), graph::ops()}) {
+    for (const auto& family : {bilateral::ops(), hadamard::ops(), scatter::ops(), graph::ops(),
+                               neighbours::ops(), segment_products::ops()}) {
       list->insert(list->end(), family.begin(), family.end());
     }
     return list;

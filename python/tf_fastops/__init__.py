@@ -15,7 +15,16 @@ from ._bilateral.fit_bilateral_grid import fit_bilateral_grid
 from ._bilateral.lut_files import read_lut, write_lut
 from ._bilateral.total_variation import total_variation
 from ._export import export
-from ._graph import batch_graphs, edge_dot, gather_scatter, graph_attention
+from ._graph import (
+    batch_graphs,
+    edge_dot,
+    gather_scatter,
+    graph_attention,
+    graph_inputs,
+    knn_graph,
+    radius_graph,
+    segment_matmul,
+)
 from ._hadamard import (
     Quantized,
     hadamard_dequantize,
@@ -59,15 +68,18 @@ __all__ = [
     "gather",
     "gather_scatter",
     "graph_attention",
+    "graph_inputs",
     "hadamard_dequantize",
     "hadamard_fake_quantize",
     "hadamard_matrix",
     "hadamard_quantize",
     "hadamard_transform",
+    "knn_graph",
     "layers",
     "library_path",
     "models",
     "portable",
+    "radius_graph",
     "random_signs",
     "read_lut",
     "rotate_dense",
@@ -81,6 +93,7 @@ __all__ = [
     "scatter_softmax",
     "scatter_std",
     "scatter_sum",
+    "segment_matmul",
     "total_variation",
     "write_lut",
 ]

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.data.ops import dataset_ops
 from tensorflow.python.eager import execute
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops.parallel_for import pfor
@@ -59,6 +60,26 @@ def register_vectorized(
         if outputs is None:
             raise pfor.ConversionNotImplementedError(f"{op_name} has no rule for these inputs")
         return [pfor.wrap(output) for output in outputs]
+
+
+def refusing_to_be_split(dataset: tf.data.Dataset, complaint: str) -> tf.data.Dataset:
+    """The dataset, but raising at `rebatch` and `unbatch`, which ask each spec for `_unbatch`.
+
+    Keras rebatches a dataset for its replicas, and nothing public tells the dataset of that.
+    """
+
+    class WholeSpec(tf.TensorSpec):
+        def _unbatch(self) -> Any:
+            raise ValueError(complaint)
+
+    first, *others = tf.nest.flatten(dataset.element_spec)
+    specs = [WholeSpec(first.shape, first.dtype), *others]
+    structure = tf.nest.pack_sequence_as(dataset.element_spec, specs)
+
+    class Whole(dataset_ops.UnaryUnchangedStructureDataset):
+        element_spec = structure
+
+    return Whole(dataset, tf.data.experimental.to_variant(dataset))
 
 
 def layers_in(layer: Any) -> list[Any]:

@@ -11,11 +11,12 @@ import pytest
 
 from bilateral import cases as bilateral
 from graph import cases as graph
+from graph import cases_neighbours as neighbours
 from hadamard import cases as hadamard
 from raw_call import raw_calls_in
 from scatter import cases as scatter
 
-_FAMILIES = (bilateral, hadamard, scatter, graph)
+_FAMILIES = (bilateral, hadamard, scatter, graph, neighbours)
 
 ALL_CASES = {name: case for family in _FAMILIES for name, case in family.CASES.items()}
 assert len(ALL_CASES) == sum(len(family.CASES) for family in _FAMILIES), "two share a name"

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_fastops as fo
+from support import rejected
 
 _BATCH = 4
 _LOCAL = ("CPU", "GPU")  # Keras 3's `fit` does not run on several workers
@@ -64,8 +65,35 @@ def _train(strategy, fit):
     return named | {f"weight_{i}": weight.numpy() for i, weight in enumerate(weights)}
 
 
+def _fit_graphs(strategy):
+    """Two steps on four graphs each, which two replicas take as two batches of two."""
+    rng = np.random.default_rng(1)
+    nodes = tf.RaggedTensor.from_row_lengths(rng.random((20, 2), np.float32), [1, 4, 2, 3] * 2)
+    ends = {"source": np.zeros((8, 1), int), "target": nodes.row_lengths()[:, None] - 1}
+    graphs = tf.data.Dataset.from_tensor_slices({"nodes": nodes, "labels": rng.random(8), **ends})
+    batches = fo.batch_graphs(graphs, graphs=4 // strategy.num_replicas_in_sync)
+    keras.utils.set_random_seed(0)
+    with strategy.scope():
+        x = fo.graph_inputs(batches)
+        sums = fo.layers.GatherScatter()([x["nodes"], x["source"], x["target"]])
+        pooled = fo.layers.PoolGraphs()([keras.layers.Dense(1)(sums), x["graph"], x["sizes"]])
+        model = keras.Model(x, pooled)
+        model.compile(keras.optimizers.SGD(0.05), "mse")
+    if strategy.num_replicas_in_sync > 1:
+        for use in (model.fit, model.predict):
+            with rejected("distribute_datasets_from_function"):
+                use(fo.batch_graphs(graphs, graphs=4, nodes=30, edges=8))
+        batches = strategy.distribute_datasets_from_function(lambda _, own=batches: own.repeat())
+    model.fit(batches, steps_per_epoch=2, verbose=0, shuffle=False)
+    return {f"graphs_{i}": weight for i, weight in enumerate(model.get_weights())}
+
+
+def _results(strategy, fit):
+    return _train(strategy, fit) | (_fit_graphs(strategy) if fit else {})
+
+
 def on_one_device(setup):
-    return _train(tf.distribute.get_strategy(), setup in _LOCAL)
+    return _results(tf.distribute.get_strategy(), setup in _LOCAL)
 
 
 def main(setup, output):
@@ -83,4 +111,4 @@ def main(setup, output):
         tf.config.set_visible_devices([], "GPU")
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
     assert strategy.num_replicas_in_sync == 2
-    np.savez(output, **_train(strategy, setup in _LOCAL))
+    np.savez(output, **_results(strategy, setup in _LOCAL))

@@ -13,6 +13,7 @@ from bench.tasks.base import Composition
 from bench.tasks.fused_layers import Attention, AttentionStep, EdgeTerms
 from bench.tasks.graphs import GineStep, Graph, Layer, Step
 from bench.tasks.hadamard import Hadamard
+from bench.tasks.neighbours import BatchGraphs, KnnGraph, RadiusGraph, SegmentMatmul
 from bench.tasks.photographs import SliceApply
 from bench.tasks.scatter import Pillars, Scatter
 
@@ -55,6 +56,18 @@ def test_peers_agree_with_ours(task):
     entered = contest.Contest(Job("job", task), contest.Settings(gpu=False))
     assert entered.failures == []
     assert len(entered.contenders) >= 3
+
+
+@pytest.mark.parametrize(
+    "task",
+    [BatchGraphs(3, True, 10), RadiusGraph(200, 9), KnnGraph(50, 3), SegmentMatmul(40, 3, 2, 5)],
+    ids=lambda task: type(task).__name__,
+)
+def test_the_one_peer_of_these_agrees(task):
+    if isinstance(task, RadiusGraph):
+        pytest.importorskip("vesin")
+    entered = contest.Contest(Job("job", task), contest.Settings(gpu=False))
+    assert entered.failures == [] and len(entered.contenders) >= 2
 
 
 class WithBadPeers(Scatter):

@@ -47,9 +47,8 @@ def test_files_as_people_save_them(change, tmp_path):
         ({"content": CONTENT + "d\t1\tnan\tblue\n"}, "line 4: features must be finite"),
         ({"content": CONTENT + "a\t1\t1\tblue\n"}, "line 4: the id a is used twice"),
         ({"content": "a,1,0,red\n"}, "line 1: expected an id"),
-        ({"content": "a\t1\t0\t\nb\t0\t1\t\n"}, "line 1: the class is empty; if it is 0"),
-        ({"content": "a 1 0 \nb 0 1 \n"}, "line 1: the class is empty"),
-        ({"content": CONTENT + "d\t1\t0.5\t\n"}, "line 4: the class is empty"),
+        ({"content": "d\t1\t0\t\n" + CONTENT}, "the class is empty at .*line 1"),
+        ({"content": CONTENT + "d\t1\t0.5\t\n"}, "the class is empty at .*line 4"),
         ({"content": CONTENT + "d\t1\t1\t#N/A\n"}, "line 4: the class is #N/A"),
         ({"content": CONTENT + "\t1\t1\t0\tblue\n"}, "line 4: the id is empty"),
         ({"content": "0\t1\t2\t3\n" + CONTENT}, "line 1: this is a header"),
@@ -64,6 +63,12 @@ def test_files_as_people_save_them(change, tmp_path):
 def test_bad_files_are_named(files, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, **files)
+
+
+@pytest.mark.parametrize("gap", ["\t", " "])
+def test_a_numeric_class_may_be_followed_by_a_gap(gap, tmp_path):
+    graph = read(tmp_path, "a,1,0,7,\nb,0,1,3,\nc,1,1,7\n".replace(",", gap))
+    assert (graph.features.shape, graph.classes) == ((3, 2), ["3", "7"])
 
 
 def test_links_to_unknown_nodes_are_reported(tmp_path, capsys):
@@ -112,3 +117,15 @@ def test_network_learns_from_the_links(name, tmp_path, capsys):
     read(tmp_path, "\n".join(content), "\n".join(cites))
     main(__import__(name).network, "", [str(tmp_path), "--steps=60", "--test-nodes=120"])
     assert float(re.search(r"120 nodes: ([\d.]+)%", capsys.readouterr().out)[1]) > 95
+
+
+@pytest.mark.slow
+def test_potential_learns_forces_and_keeps_an_earlier_model(tmp_path, capsys):
+    from potential import main
+
+    arguments = [f"--model={tmp_path / 'm.keras'}", "--boxes=120", "--epochs=4"]
+    main(arguments)
+    error, of_zero = map(float, re.findall(r": ([\d.]+)$", capsys.readouterr().out, re.M)[-2:])
+    assert error < of_zero / 3
+    with pytest.raises(SystemExit, match="name a new"):
+        main(arguments)

@@ -27,7 +27,13 @@ FLOATS = {
     "edges": ("E", 4),
     "weights": ("E",),
 }
-INDICES = {"view": ("B", "V"), "source": ("E", "N"), "target": ("E", "N")}
+INDICES = {
+    "view": ("B", "V"),
+    "source": ("E", "N"),
+    "target": ("E", "N"),
+    "type": ("E", "V"),
+    "counts": ("V", "V"),
+}
 SIZES = [
     dict(zip("BHWYXZNEV", sizes, strict=True))
     for sizes in [
@@ -57,6 +63,8 @@ CASES = {
     "gine": (lambda: layers.GatherScatter(activation="relu"), f"{GRAPH} bias=edges"),
     "schnet": (lambda: layers.GatherScatter("max"), f"{GRAPH} weights=edges bias=weights"),
     "edge_dot": (layers.EdgeDot, f"nodes {GRAPH}"),
+    "typed": (lambda: layers.SegmentDense(2, 3, "sigmoid"), "edges type"),
+    "pooled": (lambda: layers.PoolGraphs("mean"), "edges type counts"),
     "dot": (lambda: layers.GraphAttention(3, 2, "dot"), GRAPH),
     "additive": (lambda: layers.GraphAttention(3, 2, "additive", 0.5), GRAPH),
     "gatv2": (lambda: layers.GraphAttention(3, 2, "gatv2"), GRAPH),

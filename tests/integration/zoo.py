@@ -24,6 +24,8 @@ def batch(items=2):
         "view": np.arange(items)[:, None] % 3,
         "source": SOURCE,
         "target": INDEX,
+        "graph": np.array([0, 0, 1, 1, -1]),
+        "sizes": np.array([2, 2]),
     }
 
 
@@ -60,6 +62,8 @@ def build():
         ),
         "dots": layers.EdgeDot()([dense("nodes", 2), dense("nodes", 2), x["source"], segments]),
         "attention": layers.GraphAttention(2)([dense("nodes", 2), x["source"], segments]),
+        "typed": layers.SegmentDense(2, 5, "tanh")([dense("edges", 2), x["target"]]),
+        "pooled": layers.PoolGraphs("mean")([dense("nodes", 2), x["graph"], x["sizes"]]),
     }
     return keras.Model(x, outputs)
 

@@ -21,6 +21,7 @@ _WRITTEN_OTHERWISE = {
     ".pb": "a SavedModel is a folder",
 }
 _OURS = ("Fastops", "BilateralSlice")  # how the names of our ops start
+_NEIGHBOUR_LISTS = ("FastopsRadius", "FastopsKnn")
 
 
 def export(
@@ -70,10 +71,13 @@ def export(
         with portable():
             model.export(folder, "tf_saved_model", verbose=False, input_signature=input_signature)
         if left := sorted({n.op for n in nodes_in(Path(folder)) if n.op.startswith(_OURS)}):
-            raise ValueError(
-                f"the exported graph still has {', '.join(left)}. A tf.function that was traced "
-                "before, or a loaded SavedModel, keeps its ops: call the Python function instead"
+            advice = (
+                "radius_graph and knn_graph have no portable form: make the edges an input"
+                if left[-1].startswith(_NEIGHBOUR_LISTS)
+                else "A tf.function that was traced before, or a loaded SavedModel, keeps its "
+                "ops: call the Python function instead"
             )
+            raise ValueError(f"the exported graph still has {', '.join(left)}. {advice}")
         if converter:
             _write(path, converter.convert(Path(folder)))
         else:

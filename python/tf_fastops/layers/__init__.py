@@ -3,10 +3,12 @@
 from . import _settings  # noqa: F401  (first: it says what to do if Keras cannot be imported)
 
 # isort: split
+from ._batches import PoolGraphs
 from ._bilateral import LUT, BilateralGrid, BilateralSlice, BilateralSliceApply
 from ._graph import EdgeDot, GatherScatter, GraphAttention
 from ._hadamard import Fastfood, Hadamard
 from ._scatter import Gather, Scatter, ScatterSoftmax
+from ._segment_dense import SegmentDense
 
 __all__ = [
     "LUT",
@@ -19,6 +21,8 @@ __all__ = [
     "GatherScatter",
     "GraphAttention",
     "Hadamard",
+    "PoolGraphs",
     "Scatter",
     "ScatterSoftmax",
+    "SegmentDense",
 ]

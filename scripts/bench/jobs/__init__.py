@@ -7,12 +7,12 @@ from ..tasks.graphs import Graph, Layer, Step
 from ..tasks.hadamard import Hadamard
 from ..tasks.photographs import SliceApply
 from ..tasks.scatter import MaxWithArg, Scatter, UncountedSum
-from . import graphs, hadamard, photographs
+from . import graphs, hadamard, neighbours, photographs
 from .job import LEVEL_ON_CPU, Job, Target, within
 
 __all__ = ["LEVEL_ON_CPU", "TINY_SUM", "Job", "Target", "on_cpu", "on_gpu", "within"]
 
-_FAMILIES = (graphs, hadamard, photographs)
+_FAMILIES = (graphs, neighbours, hadamard, photographs)
 # An eager call of any family is held against this one of TensorFlow's.
 TINY_SUM = Scatter("sum", (32, 8), 4)
 
