@@ -28,16 +28,21 @@ endif()
 if(NOT "${CMAKE_CUDA_ARCHITECTURES}" STREQUAL "")
   string(REPLACE ";" " " cuda_architectures "${CMAKE_CUDA_ARCHITECTURES}")
 else()
-  # Any GPU may come. Each major version needs machine code of its own, but the kernels use nothing
+  # Any GPU may come. Each major version needs machine code of its own, but most kernels use nothing
   # newer than 8.0, so one pass of the front end, the slower half of nvcc, serves all from there on.
+  # A target with the property USES_COMPUTE_90 has its second pass for 9.0 instead.
   set(modern ${FASTOPS_OFFERED_ARCHITECTURES})
   list(FILTER modern INCLUDE REGEX "^(80|90|100|120)$")
   list(SORT modern COMPARE NATURAL)
   list(JOIN modern ",sm_" codes)
+  string(REPLACE "80,sm_" "" newer "${codes}")
+  set(split "$<BOOL:$<TARGET_PROPERTY:USES_COMPUTE_90>>")
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CUDA>:-DFASTOPS_SHARED_PTX>"
     "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_75,code=sm_75>"
-    "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_80,code=[sm_${codes},compute_80]>")
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<NOT:${split}>>:-gencode=arch=compute_80,code=[sm_${codes},compute_80]>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,${split}>:-gencode=arch=compute_75,code=sm_80>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,${split}>:-gencode=arch=compute_90,code=[sm_${newer},compute_90]>")
   string(JOIN " " cuda_architectures 75 ${modern})
   set(CMAKE_CUDA_ARCHITECTURES OFF)
 endif()

@@ -21,6 +21,7 @@ set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels
 # Compiles files as one, so their private names must differ. Headers take most of a small file's time.
 function(compile_together group)
   file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER files EXCLUDE REGEX "/atomic[a-z_]*\\.cu$")
   target_sources(kernels PRIVATE ${files})
   set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
 endfunction()
@@ -28,7 +29,7 @@ endfunction()
 compile_together(core registry.cc core/*.cc core/cpu/*.cc)
 compile_together(bilateral bilateral/*.cc bilateral/*/*plan.cc)
 compile_together(hadamard hadamard/*.cc hadamard/*/*plan.cc)
-compile_together(scatter scatter/*.cc scatter/cpu/scalar/*.cc)
+compile_together(scatter scatter/*.cc scatter/cpu/plan.cc scatter/cpu/scalar/*.cc)
 compile_together(scatter_for_gpu scatter/cuda/*.cc)
 compile_together(graph graph/*.cc)
 compile_together(neighbours_and_products graph/neighbour_ops.cc graph/segment_matmul.cc)
@@ -71,6 +72,12 @@ if(FASTOPS_CUDA)
   # These take long enough to keep a core busy alone.
   set_source_files_properties(hadamard/cuda/hadamard_transform.cu scatter/cuda/reduce_32.cu
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # Atomics of four floats came with 9.0; see cmake/cuda.cmake.
+  add_library(atomics OBJECT scatter/cuda/atomics.cu scatter/cuda/atomic_softmax.cu
+              graph/cuda/atomics.cu)
+  set_target_properties(atomics PROPERTIES USES_COMPUTE_90 ON)
+  target_link_libraries(atomics PRIVATE kernel_options)
+  target_link_libraries(kernels PRIVATE atomics)
   target_compile_definitions(kernel_options INTERFACE
     FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")
 endif()

@@ -17,8 +17,9 @@ const std::vector<OpDescription>& all_ops() {
   // Never destroyed: TensorFlow's threads may still use it while the process exits.
   static const auto* const ops = [] {
     auto* list = new std::vector<OpDescription>;
-    for (const auto& family : {bilateral::ops(), hadamard::ops(), scatter::ops(), graph::ops(),
-                               neighbours::ops(), segment_products::ops()}) {
+    for (const auto& family :
+         {bilateral::ops(), hadamard::ops(), scatter::ops(), scatter::stored_ops(), graph::ops(),
+          graph::stored_ops(), neighbours::ops(), segment_products::ops()}) {
       list->insert(list->end(), family.begin(), family.end());
     }
     return list;

@@ -12,11 +12,10 @@ import tf_fastops as fo
 from tf_fastops._node import Node
 
 LIBRARY = tf.load_op_library(fo.library_path())
+_ALL_OPS = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
 DEFINITIONS = {
     op.name: op
-    for op in op_def_pb2.OpList.FromString(
-        pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
-    ).op
+    for op in sorted(op_def_pb2.OpList.FromString(_ALL_OPS).op, key=lambda op: op.name)
     if op.name.startswith(("Fastops", "Bilateral"))
 }
 SIZES = {i.name for op in DEFINITIONS.values() for i in op.input_arg if i.type_attr == "Tsize"}
@@ -48,6 +47,16 @@ class RawCall(NamedTuple):
     def given_optional_inputs(self):
         return [name for name in self.optional_inputs() if name in self.present()]
 
+    def counted_with(self, name):
+        """The optional inputs that must be given together."""
+        counts = {
+            argument.name: argument.number_attr for argument in DEFINITIONS[self.op].input_arg
+        }
+        return [other for other, count in counts.items() if count == counts[name]]
+
+    def twice(self, name):
+        return {other: [self.inputs[other]] * 2 for other in self.counted_with(name)}
+
     def describe(self):
         shapes = {n: f"{a.dtype}{list(a.shape)}" for n, a in self.present().items()}
         sizes = {name: self.inputs[name] for name in SIZES & set(self.inputs)}
@@ -74,10 +83,11 @@ class RawCall(NamedTuple):
 
 def _options(node, op):
     """Less those by which a trace skips a check that another op has made."""
+    skipping = ("validate", "shared", "receipt")
     counts = {argument.number_attr for argument in op.input_arg}
     inferred = counts | {argument.type_attr for argument in op.input_arg}
     names = [a.name for a in op.attr if a.name not in inferred]
-    return node.attributes(*(name for name in names if not name.endswith(("validate", "shared"))))
+    return node.attributes(*(name for name in names if not name.endswith(skipping)))
 
 
 def raw_calls_in(function, tensors):
@@ -89,7 +99,10 @@ def raw_calls_in(function, tensors):
         operations = tf.compat.v1.get_default_graph().get_operations()
         ours = [op for op in operations if op.type in DEFINITIONS]
         uses.extend((op.type, Node(op, op.inputs)) for op in ours)
-        return [{name: node.inputs[name] for name in node.present} for _, node in uses]
+        return [
+            {name: node.inputs[name] for name in node.present if not name.endswith("receipt")}
+            for _, node in uses
+        ]
 
     with tf.device("/CPU:0"):
         values = tf.function(inputs_of_our_ops, autograph=False)(*tensors)

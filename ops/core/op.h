@@ -65,7 +65,7 @@ struct Argument {
   std::string name;
   std::string type;  // a type attribute, or a fixed type such as "int64"
   Kind kind = tensor;
-  std::string counted_with = {};  // for an optional output: the optional input that it follows
+  std::string counted_with = {};  // the optional argument that this one comes and goes with
 };
 
 struct OpDescription {

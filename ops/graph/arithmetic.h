@@ -3,9 +3,11 @@
 
 #include <limits>
 
-#include "core/bits.h"
+#include "scatter/reductions.h"
 
 namespace fastops::graph {
+
+using namespace scatter;
 
 enum class Score { dot, additive, gatv2 };
 
@@ -61,6 +63,27 @@ struct alignas(16) TargetRecord {
     return decay(score - largest) * inverse;
   }
 };
+
+// The policy that reduces messages with terms.
+template <class Value, class Total, class Body>
+void visit_adding_policy(const Reducer& reducer, Body body) {
+  if constexpr (std::is_same_v<Value, double>) {
+    if (reducer.reduce == Reduce::mean) return body(WideMean{});
+  }
+  body(Sum<Value, Total>{{}, reducer.reduce == Reduce::mean});
+}
+
+// A bias of -inf leaves its edge out, whatever the edge holds.
+template <class Value>
+FASTOPS_INLINE bool is_left_out(Value score) {
+  return score == -Value(INFINITY);
+}
+
+// What rounding to a 16-bit type takes off a value.
+FASTOPS_INLINE float residual_of(float value, DType dtype) {
+  return value -
+         (dtype == DType::f16 ? widen(convert<Half>(value)) : widen(convert<BFloat>(value)));
+}
 
 // A NaN passes through.
 template <class Value>

@@ -14,7 +14,12 @@ namespace fastops::graph {
 
 FASTOPS_GRAPH_ENTRIES(Attention, WalkBuffers)
 FASTOPS_GRAPH_ENTRIES(AttentionGradient, AttentionBuffers)
-FASTOPS_GRAPH_ENTRIES(EdgeMessages, WalkBuffers)
-FASTOPS_GRAPH_ENTRIES(EdgeMessagesGradient, EdgeMessagesBuffers)
+FASTOPS_GRAPH_ENTRIES(GatherScatter, SendingBuffers)
+FASTOPS_GRAPH_ENTRIES(GatherScatterGradient, GatherScatterBuffers)
+
+inline int64_t cpu_scratch(const EdgeDot&) { return 0; }
+inline int64_t cuda_scratch(const EdgeDot&) { return 0; }
+void run_on_cuda(const EdgeDot& p, void* scratch, Stream stream);
+FASTOPS_RUN_ON_CPU(EdgeDot)
 
 }  // namespace fastops::graph

@@ -52,15 +52,15 @@ Lanes lanes_for(const Attention& p) {
   return {vector_for(p.dtype, {depth, p.width}), p.heads, max_of(depth, p.width)};
 }
 
-Lanes lanes_for(const EdgeMessages& p) {
+Lanes lanes_for(const GatherScatter& p) {
   return {vector_for(p.dtype, {p.weights.run, p.bias.run}), 1, p.width};
 }
 
 CudaWalkPlan::CudaWalkPlan(const Graph& graph, const Lanes& lanes)
     : lanes(lanes),
       strategy(choose<CudaWalk>({
-          {CudaWalk::whole_nodes, "scatter.cuda.whole_nodes", graph.edges() <= kSmallEdges},
-          {CudaWalk::cut_nodes, "scatter.cuda.cut_nodes", true},
+          {CudaWalk::whole_nodes, "graph.cuda.whole_nodes", graph.edges() <= kSmallEdges},
+          {CudaWalk::cut_nodes, "graph.cuda.cut_nodes", true},
       })) {
   if (strategy == CudaWalk::whole_nodes) {
     pieces = Pieces(graph.edges(), part_size(6, 1));
@@ -89,15 +89,28 @@ CpuWalkPlan::CpuWalkPlan(const Attention& p)
                   times(p.heads, max_of(p.width, max_of(p.depth, 1)))) {}
 
 // A count, and for each column a float64 or an extreme with its edge.
-CpuWalkPlan::CpuWalkPlan(const EdgeMessages& p)
+CpuWalkPlan::CpuWalkPlan(const GatherScatter& p)
     : CpuWalkPlan(p, (p.width + 1) * 2 * computed_size_of(p.dtype), p.width) {}
 
 WalkBuffers::WalkBuffers(Arena& arena, const Attention& p, Device device) {
   lay_out(*this, arena, p, device);
 }
 
-WalkBuffers::WalkBuffers(Arena& arena, const EdgeMessages& p, Device device) {
+WalkBuffers::WalkBuffers(Arena& arena, const GatherScatter& p, Device device) {
   lay_out(*this, arena, p, device);
+}
+
+SendingBuffers::SendingBuffers(Arena& arena, const GatherScatter& p, const Reduction& sum,
+                               Device device) {
+  const bool possible = allows_atomics(sum) && sum.reducer.is_sum() && p.width > 0;
+  if (device == Device::cuda && choose<bool>({{true, "graph.cuda.atomics", possible,
+                                               possible && atomics_win(sum, sum.output)},
+                                              {false, "graph.cuda.walk", true}})) {
+    atomics.emplace(arena, sum, sum.output);
+    return;
+  }
+  if (!sum.grouping) sort.emplace(arena, sum.members, MakeSegments::Task::sort, device);
+  walk.emplace(arena, p, device);
 }
 
 RowSum::RowSum(Arena& arena, int64_t rows, int64_t columns, DType dtype)
@@ -119,10 +132,11 @@ AttentionBuffers::AttentionBuffers(Arena& arena, const AttentionGradient& p, Dev
       attention_terms(arena, int64_t{p.by_target.nodes} + p.by_source.nodes,
                       p.attention_grad ? p.heads * p.depth : 0, p.dtype) {}
 
-EdgeMessagesBuffers::Term::Term(Arena& arena, const EdgeMessagesGradient& p, bool of_weights)
+GatherScatterBuffers::Term::Term(Arena& arena, const GatherScatterGradient& p, bool of_weights)
     : sums(p, of_weights), shares(arena, sums.rows, sums.is_shared ? sums.columns : 0, p.dtype) {}
 
-EdgeMessagesBuffers::EdgeMessagesBuffers(Arena& arena, const EdgeMessagesGradient& p, Device device)
-    : walk(arena, p, device), terms{{arena, p, true}, {arena, p, false}} {}
+GatherScatterBuffers::GatherScatterBuffers(Arena& arena, const GatherScatterGradient& p,
+                                           Device device)
+    : sending(arena, p, device), terms{{arena, p, true}, {arena, p, false}} {}
 
 }  // namespace fastops::graph

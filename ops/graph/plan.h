@@ -4,6 +4,8 @@
 
 #include "core/scratch.h"
 #include "graph/term_gradient.h"
+#include "scatter/cuda/plan.h"
+#include "scatter/steps.h"
 
 namespace fastops::graph {
 
@@ -43,7 +45,7 @@ struct CudaWalkPlan {
 };
 
 Lanes lanes_for(const Attention& p);
-Lanes lanes_for(const EdgeMessages& p);
+Lanes lanes_for(const GatherScatter& p);
 
 // A worker has a state, and rows into which it converts and expands what it reads.
 struct CpuWalkPlan {
@@ -53,7 +55,7 @@ struct CpuWalkPlan {
   int64_t state_bytes, row_bytes, nodes_in_task, slots_in_task;
 
   explicit CpuWalkPlan(const Attention& p);
-  explicit CpuWalkPlan(const EdgeMessages& p);
+  explicit CpuWalkPlan(const GatherScatter& p);
   int64_t slot_tasks() const { return ceil_div(pieces.slots(), slots_in_task); }
   int64_t tasks(int64_t nodes) const { return slot_tasks() + ceil_div(nodes, nodes_in_task); }
   int64_t worker_bytes() const { return state_bytes + kWorkRows * row_bytes; }
@@ -67,7 +69,25 @@ struct WalkBuffers {
   char* workers = nullptr;
 
   WalkBuffers(Arena& arena, const Attention& p, Device device);
-  WalkBuffers(Arena& arena, const EdgeMessages& p, Device device);
+  WalkBuffers(Arena& arena, const GatherScatter& p, Device device);
+};
+
+// One pass of messages with terms. Without a grouping it takes atomics, or sorts and then walks.
+struct SendingBuffers {
+  std::optional<AtomicBuffers> atomics;
+  std::optional<OwnSort> sort;
+  std::optional<WalkBuffers> walk;
+
+  template <class Problem>
+  SendingBuffers(Arena& arena, const Problem& p, Device device)
+      : SendingBuffers(arena, p, p.as_reduction(), device) {}
+  // After the sort, if there is one.
+  Walk grouped(Walk walk) const {
+    return walk.grouping = sort ? sort->grouping() : walk.grouping, walk;
+  }
+
+ private:
+  SendingBuffers(Arena& arena, const GatherScatter& p, const Reduction& sum, Device device);
 };
 
 // Adds up the rows of a matrix in the computed type: first those of each band, then the bands.
@@ -89,19 +109,19 @@ struct AttentionBuffers {
   AttentionBuffers(Arena& arena, const AttentionGradient& p, Device device);
 };
 
-struct EdgeMessagesBuffers {
+struct GatherScatterBuffers {
   struct Term {
     TermGradient sums;
     RowSum shares;
 
-    Term(Arena& arena, const EdgeMessagesGradient& p, bool of_weights);
+    Term(Arena& arena, const GatherScatterGradient& p, bool of_weights);
     const Array& destination() const { return sums.is_shared ? shares.matrix : sums.gradient; }
   };
 
-  WalkBuffers walk;
+  SendingBuffers sending;
   Term terms[2];
 
-  EdgeMessagesBuffers(Arena& arena, const EdgeMessagesGradient& p, Device device);
+  GatherScatterBuffers(Arena& arena, const GatherScatterGradient& p, Device device);
 };
 
 }  // namespace fastops::graph

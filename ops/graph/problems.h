@@ -3,7 +3,7 @@
 
 #include "graph/arithmetic.h"
 #include "graph/walk.h"
-#include "scatter/reductions.h"
+#include "scatter/problems.h"
 
 namespace fastops::graph {
 
@@ -14,6 +14,8 @@ struct Graph {
   Walk by_target, by_source;
   DType dtype;
   int64_t scratch_limit;
+  bool deterministic;
+  IndexChecks checks = {};
 
   FASTOPS_INLINE int64_t edges() const { return by_target.edges; }
   PaddedRows padded(PaddedRows::Rows first, PaddedRows::Rows second,
@@ -31,6 +33,7 @@ struct Attention : Graph {
   int64_t heads, depth, width;  // an additive score has a depth of 1
   Array query, key, value, attention, weights, bias, output;
   void* normalisers;
+  Array residuals;
   bool has_edge_terms = weights || bias;
 };
 
@@ -64,32 +67,60 @@ struct EdgeTerm {
   FASTOPS_INLINE bool is_full() const { return per_edge && repeats == 1; }
 };
 
-struct EdgeMessages : Graph {
+struct GatherScatter : Graph {
   Reducer reducer;
   bool relu;
   int64_t width;
   Array values, output;
   EdgeTerm weights, bias;
   uint32_t *winners, *counts;
+
+  // What it writes, and by which index. The source is left out.
+  Reduction as_reduction() const;
 };
 
-struct EdgeMessagesGradient : EdgeMessages {
+struct GatherScatterGradient : GatherScatter {
   Array backprop, values_grad, weights_grad, bias_grad;
 
   // A walk writes the gradients of full terms. The others are sums of their own.
   Array full_weights_grad = weights.is_full() ? weights_grad : Array();
   Array full_bias_grad = bias.is_full() ? bias_grad : Array();
 
+  Reduction as_reduction() const;
   PaddedRows padded_rows() const {
     const int64_t bytes = width * size_of(dtype);
     return padded({full_weights_grad.data, bytes}, {full_bias_grad.data, bytes});
   }
 };
 
+// For each edge and head, the dot product of a row of `left` and a row of `right`.
+struct EdgeDot {
+  Array left, right, dots;
+  Indices source, target;
+  int64_t left_rows, right_rows, heads, head_width;
+  IndexChecks checks;
+  Real scale, of_padding;
+
+  // False for padding.
+  FASTOPS_INLINE bool joins(int64_t from, int64_t to) const {
+    return in_range(from, left_rows) & in_range(to, right_rows);
+  }
+};
+
+// Whether the messages have no term but a weight for each edge, or each edge and head. They are
+// then a source of scatter's reductions, which are the faster.
+bool has_only_head_weights(const Call& call);
+// Whether a gradient is a sum of such messages, in the columns that each won.
+bool sends_only_winners_back(const Call& call);
+Reduction read_weighted_messages(const Call& call);
+std::variant<Reduction, GatherScatter> read_gather_scatter(const Call& call);
+std::variant<Reduction, GatherScatterGradient> read_gather_scatter_gradient(const Call& call);
+EdgeDot read_edge_dot(const Call& call);
+
+// An attribute that is a number as text.
+double number(const Call& call, const char* name);
 Scoring scoring_of(const Call& call, int64_t depth);
-Attention read_attention(const Call& call);
-AttentionGradient read_attention_gradient(const Call& call);
-EdgeMessages read_edge_messages(const Call& call);
-EdgeMessagesGradient read_edge_messages_gradient(const Call& call);
+Attention read_graph_attention(const Call& call);
+AttentionGradient read_graph_attention_gradient(const Call& call);
 
 }  // namespace fastops::graph

@@ -25,19 +25,20 @@ struct End {
 };
 
 void check_end(const Call& call, const std::string& prefix, int64_t edges, const End& end) {
-  const std::string keys = prefix + "keys", offsets = prefix + "offsets";
   require(end.nodes <= kMaxKeys, end.origin, " has ", end.nodes, " nodes; the most is ", kMaxKeys);
-  check_offsets(call, offsets.c_str(), false, end.nodes, end.origin);
+  check_known(call, prefix, edges, end.nodes, end.origin);
   if (!end.needs_grouping) return;
+  const std::string keys = prefix + "keys", offsets = prefix + "offsets";
   require(call.has(keys.c_str()) && call.has(offsets.c_str()), keys, " and ", offsets,
           " must be given; FastopsSegments makes them");
   check_vector(call, keys.c_str(), edges);
 }
 
 int64_t check_edges(const Call& call, const End& sources, const End& targets) {
-  const int64_t edges = count_edges(call);
+  check_vector(call, "source");
+  check_vector(call, "target", call.shape("source")[0]);
+  const int64_t edges = either(call.shape("source")[0], call.shape("target")[0]);
   check_rows(edges, "source");
-  check_groupings(call, edges);
   check_end(call, "source_", edges, sources);
   check_end(call, "", edges, targets);
   return edges;
@@ -80,11 +81,13 @@ Shapes attention_shapes(const Call& call, bool of_gradient) {
     if (call.has(name)) expect(call, name, {edges, heads}, ": edges and heads");
   }
   times(edges, heads);  // the gradient's scratch has this size
-  return {{"output", {query[0], heads, value[2]}},
-          {"normalisers", {query[0], heads, computed_size_of(call.input("value").dtype)}}};
+  const DType dtype = call.input("value").dtype;
+  const int64_t residuals = call.flag("with_residuals") && size_of(dtype) == 2 ? value[2] : 0;
+  const int64_t words = known(residuals) ? computed_size_of(dtype) + residuals : kUnknown;
+  return {{"output", {query[0], heads, value[2]}}, {"normalisers", {query[0], heads, words}}};
 }
 
-void check_term(const Call& call, const char* name, const Shape& messages) {
+void check_term(const Call& call, const char* name, const Shape& messages, bool has_terms) {
   if (!call.has(name)) return;
   const Shape& term = call.shape(name);
   bool fits =
@@ -94,8 +97,8 @@ void check_term(const Call& call, const char* name, const Shape& messages) {
   }
   require(fits, name, " has shape ", term, "; it must line up with the leading axes of ", messages,
           ", the edges and the features of values, and may have size 1 on any of them");
-  require(messages.rank() <= EdgeTerm::kMostAxes, "values has ", messages.rank(), " axes; with ",
-          name, " the most is ", EdgeTerm::kMostAxes);
+  require(messages.rank() <= EdgeTerm::kMostAxes || !has_terms, "values has ", messages.rank(),
+          " axes; with ", name, " the most is ", EdgeTerm::kMostAxes);
 }
 
 Shape with_rows(Shape shape, int64_t rows) {
@@ -103,27 +106,47 @@ Shape with_rows(Shape shape, int64_t rows) {
   return shape;
 }
 
-Shapes message_shapes(const Call& call, const End& targets, bool of_gradient, bool side_outputs) {
-  const Reducer reducer{parse_message_reduce(call)};
+Shapes with_receipts(const Call& call, int64_t sources, int64_t targets, Shapes shapes) {
+  if (!call.flag("num_new_receipt")) return shapes;
+  shapes["new_receipt"] = {targets, 0}, shapes["new_source_receipt"] = {sources, 0};
+  return shapes;
+}
+
+void check_types(const Call& call, bool has_terms) {
+  const DType dtype = call.input("values").dtype;
+  require(!has_terms || is_float(dtype),
+          "values are integers, which take no bias or relu, and "
+          "weights only as [E], or [E, heads] for values [N, heads, F]");
+  if (!call.has("weights")) return;
+  const DType weights = call.input("weights").dtype;
+  require(weights == dtype ||
+              (!has_terms && is_float(dtype) && weights == traits_of(dtype).computed_in),
+          "weights has dtype ", traits_of(weights).name, " but values has ", traits_of(dtype).name);
+}
+
+// Gives the shapes of the output and of "kept".
+Shapes message_shapes(const Call& call, const End& targets, bool has_terms) {
+  const Reducer reducer{parse_reduce(call.text("reduce"))};
+  require(reducer.is_sum() || reducer.is_extreme(), "reduce is '", call.text("reduce"),
+          "'; gather_scatter takes sum, mean, min or max");
   const Shape& values = call.shape("values");
   if (values.ranked) resolve_axis(0, values, "values");
-  check_columns(call, "values");
-  const int64_t edges = check_edges(call, {values[0], "values", of_gradient}, targets);
-  for (const char* name : {"weights", "bias"}) check_term(call, name, with_rows(values, edges));
-  const Shape output = with_rows(values, targets.nodes);
-  const bool counted = side_outputs && reducer.reduce == Reduce::mean;
-  return {{"output", output},
-          {"winning_edges", in_pairs(side_outputs && reducer.is_extreme() ? output : Shape{0})},
-          {"count", in_pairs({counted ? targets.nodes : 0})}};
+  if (has_terms) check_columns(call, "values");
+  const int64_t edges = check_edges(call, {values[0], "values", false}, targets);
+  const Shape messages = with_rows(values, edges), output = with_rows(values, targets.nodes);
+  for (const char* name : {"weights", "bias"}) check_term(call, name, messages, has_terms);
+  check_types(call, has_terms);
+  messages.elements();  // refuses absurd sizes
+  return {{"output", output}, {"kept", kept_shape(reducer, output, {targets.nodes})}};
 }
 
 constexpr char kAsReturned[] = ", as the forward op returns it";
 
 }  // namespace
 
-Shapes infer_attention(const Call& call) { return attention_shapes(call, false); }
+Shapes infer_graph_attention(const Call& call) { return attention_shapes(call, false); }
 
-Shapes infer_attention_gradient(const Call& call) {
+Shapes infer_graph_attention_gradient(const Call& call) {
   const Shapes forward = attention_shapes(call, true);
   for (const auto& [name, shape] : forward) expect(call, name.c_str(), shape, kAsReturned);
   expect(call, "backprop", forward.at("output"), ", as the output");
@@ -134,20 +157,36 @@ Shapes infer_attention_gradient(const Call& call) {
              {"attention_grad", call.has("attention") ? call.shape("attention") : Shape{0}}});
 }
 
-Shapes infer_edge_messages(const Call& call) {
-  return message_shapes(call, {call.integer("num_segments"), "the output", true}, false,
-                        call.flag("with_side_outputs"));
+Shapes infer_gather_scatter(const Call& call) {
+  const int64_t segments = call.integer("num_segments");
+  Shapes shapes =
+      message_shapes(call, {segments, "the output", false}, !has_only_head_weights(call));
+  if (!call.flag("num_kept")) shapes.erase("kept");
+  return with_receipts(call, call.shape("values")[0], segments, std::move(shapes));
 }
 
-Shapes infer_edge_messages_gradient(const Call& call) {
-  const Shape& backprop = call.shape("backprop");
+Shapes infer_gather_scatter_gradient(const Call& call) {
+  const Shape &values = call.shape("values"), &backprop = call.shape("backprop");
   if (backprop.ranked) resolve_axis(0, backprop, "backprop");
-  const Shapes forward = message_shapes(call, {backprop[0], "backprop", false}, true, true);
+  const Shapes forward =
+      message_shapes(call, {backprop[0], "backprop", false}, !sends_only_winners_back(call));
   expect(call, "backprop", forward.at("output"), ", as the output");
-  for (const char* name : {"winning_edges", "count"}) {
-    expect(call, name, forward.at(name), kAsReturned);
-  }
-  return with_term_gradients(call, {{"values_grad", call.shape("values")}});
+  require(call.has("kept") || call.text("reduce") == "sum", "kept must be given", kAsReturned);
+  if (call.has("kept")) expect(call, "kept", forward.at("kept"), kAsReturned);
+  return with_receipts(call, values[0], backprop[0],
+                       with_term_gradients(call, {{"values_grad", values}}));
+}
+
+Shapes infer_edge_dot(const Call& call) {
+  const bool per_head = call.flag("per_head");
+  const Shape &left = call.shape("left"), &right = call.shape("right");
+  require(!left.ranked || left.rank() > per_head, "left has shape ", left, "; it needs at least ",
+          1 + per_head, " axes");
+  if (!call.text("score_scale").empty()) number(call, "score_scale");
+  expect(call, "right", with_rows(left, kUnknown), "");
+  const int64_t edges = check_edges(call, {left[0], "left", false}, {right[0], "right", false});
+  return with_receipts(call, left[0], right[0],
+                       {{"output", per_head ? Shape{edges, left[1]} : Shape{edges}}});
 }
 
 }  // namespace fastops::graph

@@ -14,7 +14,7 @@ struct TermGradient {
   bool is_shared = false;
   Array gradient;
 
-  TermGradient(const EdgeMessagesGradient& p, bool of_weights)
+  TermGradient(const GatherScatterGradient& p, bool of_weights)
       : of_weights(of_weights), gradient(of_weights ? p.weights_grad : p.bias_grad) {
     const EdgeTerm& term = term_in(p);
     if (!gradient || term.is_full()) return;
@@ -24,13 +24,13 @@ struct TermGradient {
     rows = ceil_div(p.edges(), edges_in_row);
   }
 
-  FASTOPS_INLINE const EdgeTerm& term_in(const EdgeMessages& p) const {
+  FASTOPS_INLINE const EdgeTerm& term_in(const GatherScatter& p) const {
     return of_weights ? p.weights : p.bias;
   }
 
   // The part of one element that the repeats `first`, `first + step` and so on give.
   template <class Value, class Total>
-  FASTOPS_INLINE Total sum(const EdgeMessagesGradient& p, int64_t element, int first,
+  FASTOPS_INLINE Total sum(const GatherScatterGradient& p, int64_t element, int first,
                            int step) const {
     const EdgeTerm& term = term_in(p);
     const int64_t row = element / columns, start = term.first_column(element - row * columns);

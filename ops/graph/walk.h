@@ -9,11 +9,10 @@
 //   slots        1 . . . . . 2 . . . . . . . 4 .   5 . . . . 6 . . . . .
 #pragma once
 
+#include "graph/arithmetic.h"
 #include "scatter/membership.h"
 
 namespace fastops::graph {
-
-using namespace scatter;
 
 // Positions in the grouping.
 struct Span {

@@ -3,36 +3,24 @@
 
 #include "scatter/problems.h"
 
+#define FASTOPS_ENTRIES(Problem)                                            \
+  int64_t cpu_scratch(const Problem& p);                                    \
+  int64_t cuda_scratch(const Problem& p);                                   \
+  void run_on_cpu(const Problem& p, void* scratch, const Threads& threads); \
+  void run_on_cuda(const Problem& p, void* scratch, Stream stream);
+
 namespace fastops::scatter {
 
-// Most need none.
-template <class Problem>
-int64_t cpu_scratch(const Problem&) {
-  return 0;
-}
-template <class Problem>
-int64_t cuda_scratch(const Problem&) {
-  return 0;
-}
-int64_t cpu_scratch(const Reduction& p);
-int64_t cpu_scratch(const Softmax& p);
-int64_t cpu_scratch(const MakeSegments& p);
-int64_t cuda_scratch(const Reduction& p);
-int64_t cuda_scratch(const Softmax& p);
-int64_t cuda_scratch(const MakeSegments& p);
+FASTOPS_ENTRIES(Reduction)
+FASTOPS_ENTRIES(Softmax)
+FASTOPS_ENTRIES(SoftmaxGradient)
+FASTOPS_ENTRIES(Gather)
+FASTOPS_ENTRIES(MakeSegments)
+FASTOPS_ENTRIES(ExpandOffsets)
 
-void run_on_cpu(const Reduction& p, void* scratch, const Threads& threads);
-void run_on_cpu(const Softmax& p, void* scratch, const Threads& threads);
-void run_on_cpu(const Gather& p, void* scratch, const Threads& threads);
-void run_on_cpu(const EdgeDot& p, void* scratch, const Threads& threads);
-void run_on_cpu(const MakeSegments& p, void* scratch, const Threads& threads);
-void run_on_cpu(const ExpandOffsets& p, void* scratch, const Threads& threads);
-
-void run_on_cuda(const Reduction& p, void* scratch, Stream stream);
-void run_on_cuda(const Softmax& p, void* scratch, Stream stream);
-void run_on_cuda(const Gather& p, void* scratch, Stream stream);
-void run_on_cuda(const EdgeDot& p, void* scratch, Stream stream);
-void run_on_cuda(const MakeSegments& p, void* scratch, Stream stream);
-void run_on_cuda(const ExpandOffsets& p, void* scratch, Stream stream);
+template <class Problem>
+int64_t scratch_on(Device device, const Problem& p) {
+  return device == Device::cpu ? cpu_scratch(p) : cuda_scratch(p);
+}
 
 }  // namespace fastops::scatter

@@ -102,6 +102,17 @@ struct Layout {
     }
   }
 
+  // The same rows, with keys for another number of segments. Those lie by copy, key and column.
+  Layout with_segments(int64_t count) const {
+    Layout other = *this;
+    other.segments = count, other.keys = times(keys / segments, count);
+    other.key_offset = other.key_copy = {};
+    other.key_offset.add(other.keys, width), other.key_copy.add(copies, other.keys * width);
+    return other;
+  }
+
+  // Row r then starts at r * width, and key k at k * width.
+  FASTOPS_INLINE bool is_matrix() const { return flat && copies == 1; }
   int64_t row_elements() const { return rows * copies * width; }
   int64_t key_elements() const { return keys * copies * width; }
   // Such rows cost less to reduce than to sort.

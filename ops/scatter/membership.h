@@ -1,6 +1,8 @@
 // Which segment each row belongs to.
 #pragma once
 
+#include <array>
+
 #include "scatter/layout.h"
 
 namespace fastops::scatter {
@@ -26,6 +28,10 @@ struct Membership {
   Layout layout;
   Indices index;
 
+  // For rows of `width` along the first axis.
+  static Membership of_vector(const Indices& index, int64_t segments, int64_t width = 1) {
+    return {{{index.size, width}, {index.size}, 0, segments}, index};
+  }
   FASTOPS_INLINE uint32_t key_of(int64_t row) const { return layout.key(row, index[row]); }
 };
 
@@ -34,5 +40,8 @@ struct IndexCheck {
   Indices index;
   RangeRule rule;
 };
+
+// Of an index; or of a source and a target.
+using IndexChecks = std::array<IndexCheck, 2>;
 
 }  // namespace fastops::scatter

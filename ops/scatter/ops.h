@@ -1,4 +1,4 @@
-// Scatter reductions, gather, and message passing.
+// Scatter reductions, softmax, gather and Segments.
 #pragma once
 
 #include "core/op.h"
@@ -6,5 +6,6 @@
 namespace fastops::scatter {
 
 std::vector<OpDescription> ops();
+std::vector<OpDescription> stored_ops();
 
 }  // namespace fastops::scatter

@@ -1,7 +1,6 @@
 // A checked call of each op, as plain data. The op's description says which reader builds it.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "scatter/membership.h"
@@ -11,68 +10,69 @@
 
 namespace fastops::scatter {
 
-// What the ops that reduce segments have in common, and all that a plan looks at.
-struct Segmented {
-  Membership members;
-  std::optional<Grouping> grouping;
-  std::optional<SortedRows> returned_grouping;  // the op must sort into these outputs
-  DType dtype;
-  Source source;
-  Reducer reducer;
-  bool has_initial, deterministic;
-  int64_t scratch_limit;
-
-  const Layout& layout() const { return members.layout; }
-  bool has_plain_rows() const { return std::holds_alternative<PlainRows>(source); }
-};
-
 // The tensors of a reduction that have an entry for each key. All but `values` are optional.
 struct Reduced {
   Array values, initial;
   int64_t* arg;       // of min and max: positions along the axis, or -1
-  uint32_t* winners;  // the same as rows, or kNone
+  uint32_t* winners;  // the same, or kNone
   uint32_t* counts;   // one for all the columns
+};
+
+// What the ops that reduce segments have in common.
+struct Segmented {
+  Membership members;
+  std::optional<Grouping> grouping;
+  DType dtype;
+  Source source;
+  Reducer reducer;
+  bool deterministic;
+  int64_t scratch_limit;
+  IndexChecks checks;
+
+  const Layout& layout() const { return members.layout; }
 };
 
 // A scatter, or message passing.
 struct Reduction : Segmented {
-  std::array<IndexCheck, 2> checks;  // of the source, and of the index
   Reduced output;
 };
 
+// The source is `src`, as plain rows.
 struct Softmax : Segmented {
-  IndexCheck check;
-  Array src, output;
+  Array output;
+
+  const Array& src() const { return std::get<PlainRows>(source).values; }
 };
 
-// Gives each row its key's values. With `arg`, only the position that it names gets each.
-struct Gather {
-  Membership members;
-  std::optional<Grouping> grouping;
-  IndexCheck check;
-  Array values, output;
-  const int64_t* arg;
-};
+// With y the softmax and g the backprop, it is y (g - sum(y g)); of its logarithm, g - e^y sum(g).
+struct SoftmaxGradient : Segmented {
+  Array softmax, backprop, gradient;
 
-// For each edge and head, the dot product of a row of `left` and a row of `right`.
-struct EdgeDot {
-  Array left, right, dots;
-  Indices source, target;
-  int64_t left_rows, right_rows, heads, head_width;
-
-  // False for padding.
-  FASTOPS_INLINE bool locate(int64_t edge, int64_t head, int64_t& in_left,
-                             int64_t& in_right) const {
-    const int64_t from = source[edge], to = target[edge];
-    if (!in_range(from, left_rows) || !in_range(to, right_rows)) return false;
-    in_left = (from * heads + head) * head_width, in_right = (to * heads + head) * head_width;
-    return true;
+  template <class Value>
+  static FASTOPS_INLINE Value of_softmax(Value y, Value g, Value sum) {
+    return Products::of(y, g) - Products::of(y, sum);
+  }
+  template <class Value>
+  static FASTOPS_INLINE Value of_log_softmax(Value y, Value g, Value sum) {
+    return g - pick(sum == 0, Value(0), exponential(y) * sum);
   }
 };
 
-// Builds the fields of a Segments.
+// Gives each row its key's values. With `winners` or `counts` it is the gradient of an extreme or
+// of a mean: only the position that won gets each value, or each gets its share.
+struct Gather {
+  Membership members;
+  std::optional<Grouping> grouping;
+  IndexChecks checks;
+  Array values, output;
+  Indices winners;
+  const uint32_t* counts;
+};
+
+// Builds the fields of a Segments, or those that are not null.
 struct MakeSegments {
-  enum class Task { check, adopt_sorted, sort };
+  // On a GPU, `renumber` sorts too, and makes `checked_index` name each segment by where it starts.
+  enum class Task { check, adopt_sorted, sort, renumber };
 
   Membership members;
   Task task;
@@ -91,19 +91,19 @@ struct ExpandOffsets {
 };
 
 Reduction read_scatter(const Call& call);
-Reduction read_messages(const Call& call);
-Reduction read_gather_scatter(const Call& call);
-Softmax read_softmax(const Call& call);
-std::variant<Reduction, Softmax> read_plain_scatter(const Call& call);
+Softmax read_scatter_softmax(const Call& call);
+SoftmaxGradient read_scatter_softmax_gradient(const Call& call);
 Gather read_gather(const Call& call);
-EdgeDot read_edge_dot(const Call& call);
 MakeSegments read_segments(const Call& call);
 ExpandOffsets read_expand_offsets(const Call& call);
 
-// Whether the op checks the values of the index whose arguments start with `prefix`. A shared
-// grouping that fits was built from that index by an op that checked it.
+// For the readers of other families too. The arguments of a source start with "source_".
+std::optional<Grouping> given_grouping(const Call& call, const std::string& prefix, int64_t keys);
+Reduced reduced_outputs(const Call& call, const Reducer& reducer);
+// Whether the op checks an index. It need not, given the receipt of a check that was as strict.
 bool checks_index(const Call& call, const std::string& prefix, int64_t segments);
-// For an index in the role of "index", "source" or "target".
+// For the input called "index", "source" or "target".
+IndexCheck check_of(const Call& call, const char* name, int64_t segments);
 RangeRule range_rule(std::string_view role, int64_t limit);
 
 }  // namespace fastops::scatter

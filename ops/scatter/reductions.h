@@ -19,10 +19,9 @@ namespace fastops::scatter {
 // The last two reduce a segment to its Normaliser.
 enum class Reduce { sum, mean, prod, min, max, std, logsumexp, softmax, log_softmax };
 
-inline Reduce parse_reduce(const std::string& name, Reduce last = Reduce::logsumexp) {
-  constexpr const char* kNames[] = {"sum", "mean",      "prod",    "min",        "max",
-                                    "std", "logsumexp", "softmax", "log_softmax"};
-  for (int i = 0; i <= static_cast<int>(last); ++i) {
+inline Reduce parse_reduce(const std::string& name) {
+  constexpr const char* kNames[] = {"sum", "mean", "prod", "min", "max", "std", "logsumexp"};
+  for (int i = 0; i < int{std::size(kNames)}; ++i) {
     if (name == kNames[i]) return static_cast<Reduce>(i);
   }
   reject("reduce is '", name, "'; use sum, mean, prod, min, max, std or logsumexp");
@@ -31,6 +30,8 @@ inline Reduce parse_reduce(const std::string& name, Reduce last = Reduce::logsum
 struct Reducer {
   Reduce reduce;
   bool unbiased = false;
+  bool names_winners = false;    // an extreme must tell where it is
+  bool allows_no_share = false;  // the softmax of a segment that is all -inf is 0, and not NaN
 
   bool is_sum() const { return reduce == Reduce::sum || reduce == Reduce::mean; }
   bool is_extreme() const { return reduce == Reduce::min || reduce == Reduce::max; }
@@ -52,7 +53,7 @@ struct PolicyOf {
   FASTOPS_INLINE bool counts_rows() const { return false; }
 };
 
-// Also the mean of floats.
+// Also the mean of 32 bits and less.
 template <class Value, class Total>
 struct Sum : PolicyOf<Value> {
   struct State {
@@ -69,6 +70,27 @@ struct Sum : PolicyOf<Value> {
   FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const { return {a.sum + b.sum}; }
   FASTOPS_INLINE Value finish(State s, uint32_t count) const {
     return divides ? s.sum / Total(max_of(count, 1)) : s.sum;
+  }
+};
+
+// No wider type holds the sum of float64, so a second, scaled down, stands in if it overflows.
+struct WideMean : PolicyOf<double> {
+  struct State {
+    double sum, scaled;
+  };
+  static constexpr bool kAdds = true;
+
+  FASTOPS_INLINE bool counts_rows() const { return true; }
+  FASTOPS_INLINE State empty() const { return {0, 0}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, double value, uint32_t) const {
+    return {s.sum + value, s.scaled + value * 0x1p-32};
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
+    return {a.sum + b.sum, a.scaled + b.scaled};
+  }
+  FASTOPS_INLINE double finish(State s, uint32_t count) const {
+    const double rows = max_of(count, 1);
+    return pick(std::abs(s.sum) < INFINITY, s.sum / rows, s.scaled / rows * 0x1p32);
   }
 };
 
@@ -190,6 +212,33 @@ struct Extreme : PolicyOf<Value> {
   }
 };
 
+// The extreme of float32 without its row. Its state is an integer that has the values' order, with
+// NaN above them all, and no rows below.
+struct Peak : PolicyOf<float> {
+  struct State {
+    int32_t rank;
+  };
+  int32_t reversal;  // all ones for the minimum
+
+  static Peak of(Reduce reduce) { return {{}, reduce == Reduce::min ? -1 : 0}; }
+  FASTOPS_INLINE int32_t rank_of_bits(int32_t bits) const { return mirrored(bits) ^ reversal; }
+  FASTOPS_INLINE int32_t bits_of(int32_t rank) const { return mirrored(rank ^ reversal); }
+
+  FASTOPS_INLINE State empty() const { return {INT32_MIN}; }
+  FASTOPS_INLINE State fold(State s, uint32_t, float value, uint32_t) const {
+    return merge(s, 0, {pick(value == value, rank_of_bits(bits_as<int32_t>(value)), INT32_MAX)}, 0);
+  }
+  FASTOPS_INLINE State merge(State a, uint32_t, State b, uint32_t) const {
+    return {max_of(a.rank, b.rank)};
+  }
+  FASTOPS_INLINE float finish(State s, uint32_t) const {
+    return bits_as<float>(pick(s.rank == INT32_MIN, 0, bits_of(s.rank)));
+  }
+
+ private:
+  static FASTOPS_INLINE int32_t mirrored(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
+};
+
 // Welford's update (1962), merged as by Chan, Golub and LeVeque (1979). It works on distances from
 // the first value, so that a large mean costs no digits, and in float64, which holds the square of
 // any float32.
@@ -272,17 +321,25 @@ struct Normaliser {
 template <class Value, class Total>
 struct Normalising : LogSumExp<Value, Total> {
   using Result = Normaliser<Value>;
-  bool log;
+  bool log, allows_no_share;
 
+  static Normalising of(const Reducer& reducer) {
+    return {{}, reducer.reduce == Reduce::log_softmax, reducer.allows_no_share};
+  }
   FASTOPS_INLINE Result finish(typename LogSumExp<Value, Total>::State s, uint32_t) const {
-    return {s.reference, log ? std::log(Value(s.sum)) : 1 / Value(s.sum)};
+    const Value scale = log ? std::log(Value(s.sum)) : 1 / Value(s.sum);
+    return {s.reference, pick(allows_no_share & (s.reference == -INFINITY), Value(-1), scale)};
   }
 };
 
-// Calls `body` with the policy for values computed in Value.
+// Calls `body` with the policy for values computed in Value. That of a softmax has the same State
+// as the one that this gives.
 template <class Value, Device kDevice, class Body>
 void visit_policy(const Reducer& reducer, Body&& body) {
   const Reduce reduce = reducer.reduce;
+  if constexpr (kDevice == Device::cpu && std::is_same_v<Value, float>) {
+    if (reducer.is_extreme() && !reducer.names_winners) return body(Peak::of(reduce));
+  }
   if (reducer.is_extreme()) return body(Extreme<Value>::of(reduce));
   if constexpr (std::is_integral_v<Value>) {
     if (reduce == Reduce::sum) return body(Sum<Value, Value>{{}, false});
@@ -291,11 +348,13 @@ void visit_policy(const Reducer& reducer, Body&& body) {
     reject("this reduction needs floating-point data");
   } else {
     using Total = std::conditional_t<kDevice == Device::cpu, double, Value>;
+    if constexpr (std::is_same_v<Value, double>) {
+      if (reduce == Reduce::mean) return body(WideMean{});
+    }
     if (reducer.is_sum()) return body(Sum<Value, Total>{{}, reduce == Reduce::mean});
     if (reduce == Reduce::prod) return body(Product<Value>{});
     if (reduce == Reduce::std) return body(Deviation<Value>{{}, reducer.unbiased});
-    if (reduce == Reduce::logsumexp) return body(LogSumExp<Value, Total>{});
-    body(Normalising<Value, Total>{{}, reduce == Reduce::log_softmax});
+    body(LogSumExp<Value, Total>{});
   }
 }
 

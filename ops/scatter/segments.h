@@ -1,7 +1,7 @@
 // Building a Segments from a sorted index or from offsets, for both devices.
 #pragma once
 
-#include "scatter/layout.h"
+#include "scatter/membership.h"
 
 namespace fastops::scatter {
 
@@ -14,6 +14,16 @@ FASTOPS_INLINE int64_t sort_rank(const Indices& index, int64_t at) {
 // Where `segment` starts in a sorted index.
 FASTOPS_INLINE int64_t offset_of(const Indices& sorted, int64_t segment) {
   return first_where(sorted.size, [&](int64_t at) { return sort_rank(sorted, at) >= segment; });
+}
+
+// Names the segment of the row at this position of a sort by the first position that has it.
+FASTOPS_INLINE void renumber(const Layout& layout, const SortedRows& sorted, int64_t position,
+                             uint32_t* numbers) {
+  const uint32_t key = sorted.keys[position];
+  numbers[sorted.order[position]] =
+      key < layout.keys ? first_where(
+                              position, [&](int64_t at) { return sorted.keys[at] == key; })
+                        : kNone;
 }
 
 struct SortedRule {

@@ -104,7 +104,8 @@ void register_definition(const OpDescription& op) {
   for (const std::string& attribute : op.attributes) builder.Attr(attribute);
   for (const Argument& input : op.inputs) {
     builder.Input(declaration(input));
-    if (input.kind == Argument::optional) builder.Attr(count_attribute(input) + ": int >= 0 = 0");
+    if (input.kind != Argument::optional || !input.counted_with.empty()) continue;
+    builder.Attr(count_attribute(input) + ": int >= 0 = 0");
   }
   for (const Argument& output : op.outputs) builder.Output(declaration(output));
   builder.SetShapeFn(

@@ -3,6 +3,7 @@
 
 #include "adapter.h"
 #include "xla/hlo/builder/xla_builder.h"
+#include "xla_call.h"
 
 namespace fastops::binding {
 
@@ -29,10 +30,11 @@ struct CustomCall {
   std::vector<xla::Shape> operand_shapes, result_shapes;
 
   xla::XlaOp emit(xla::XlaBuilder* builder, const std::vector<xla::XlaOp>& operands) const {
-    return xla::CustomCallWithLayout(builder, target, operands,
-                                     xla::ShapeUtil::MakeTupleShape(result_shapes), operand_shapes,
-                                     config, /*has_side_effect=*/false, {}, nullptr,
-                                     xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
+    // A check must run even if the results are empty, which XLA would replace by constants.
+    const bool has_side_effect = std::string_view(target) == kWaitingTarget;
+    return xla::CustomCallWithLayout(
+        builder, target, operands, xla::ShapeUtil::MakeTupleShape(result_shapes), operand_shapes,
+        config, has_side_effect, {}, nullptr, xla::SCHEDULE_NONE, xla::API_VERSION_TYPED_FFI);
   }
 
   // A branch of a conditional, which takes a tuple and gives the first `outputs` results.

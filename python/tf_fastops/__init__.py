@@ -3,7 +3,6 @@
 from ._native import build_info, library_path  # first: the loader says if TensorFlow is missing
 
 # isort: split
-from . import _portable as _portable
 from . import layers, models
 from ._bilateral.apply_bilateral_grid import apply_bilateral_grid
 from ._bilateral.apply_lut import apply_lut
@@ -15,16 +14,14 @@ from ._bilateral.fit_bilateral_grid import fit_bilateral_grid
 from ._bilateral.lut_files import read_lut, write_lut
 from ._bilateral.total_variation import total_variation
 from ._export import export
-from ._graph import (
-    batch_graphs,
-    edge_dot,
-    gather_scatter,
-    graph_attention,
-    graph_inputs,
-    knn_graph,
-    radius_graph,
-    segment_matmul,
-)
+from ._graph import stored as _stored  # noqa: F401  (it registers gradients)
+from ._graph.batch_graphs import batch_graphs, graph_inputs
+from ._graph.edge_dot import edge_dot
+from ._graph.gather_scatter import gather_scatter
+from ._graph.graph_attention import graph_attention
+from ._graph.knn_graph import knn_graph
+from ._graph.radius_graph import radius_graph
+from ._graph.segment_matmul import segment_matmul
 from ._hadamard import (
     Quantized,
     hadamard_dequantize,
@@ -35,17 +32,16 @@ from ._hadamard import (
     random_signs,
 )
 from ._primitive import portable
-from ._scatter import (
-    Segments,
-    gather,
-    scatter,
-    scatter_log_softmax,
+from ._scatter.gather import gather
+from ._scatter.scatter import scatter
+from ._scatter.scatter_softmax import scatter_log_softmax, scatter_softmax
+from ._scatter.segments import Segments
+from ._scatter.shorthands import (
     scatter_logsumexp,
     scatter_max,
     scatter_mean,
     scatter_min,
     scatter_prod,
-    scatter_softmax,
     scatter_std,
     scatter_sum,
 )

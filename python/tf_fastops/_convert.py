@@ -219,6 +219,12 @@ def host_sizes(*sizes: Size) -> list[tf.Tensor]:
     return [tf.cast(s, dtype) if is_tensor(s) else _size_constant(s, small) for s in sizes]
 
 
+def host_size(count: Size) -> tf.Tensor:
+    if type(count) is int and tf.executing_eagerly():
+        return eager_size(count, count < 2**31)
+    return host_sizes(count)[0]
+
+
 def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
     """An optional op input is a list of 0 or 1."""
     return [] if tensor is None else [tensor]

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.data.ops import dataset_ops
 from tensorflow.python.eager import execute
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import config, op_def_registry
 from tensorflow.python.ops.parallel_for import pfor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -34,6 +34,11 @@ def under_xla() -> bool:
 def is_recorded() -> bool:
     """Whether a tape is active. This is what the wrappers that TensorFlow generates for ops ask."""
     return bool(execute.must_record_gradient())
+
+
+def is_deterministic() -> bool:
+    """Whether `enable_op_determinism` was called. Nothing public tells."""
+    return bool(config.is_op_determinism_enabled())
 
 
 def unwanted_gradients(op: tf.Operation) -> Any:

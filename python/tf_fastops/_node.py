@@ -32,6 +32,12 @@ class Node:
         outputs: Sequence[tf.Tensor] = self._op.outputs
         return outputs
 
+    def output(self, name: str) -> tf.Tensor | None:
+        """None if it is an optional one that was not asked for."""
+        arguments = _internals.definition_of(self._op.type).output_arg
+        names = [a.name for a in arguments if not a.number_attr or self.attribute(a.number_attr)]
+        return self.outputs[names.index(name)] if name in names else None
+
     def attribute(self, name: str) -> Any:
         value = self._op.get_attr(name)
         return value.decode() if isinstance(value, bytes) else value
@@ -43,6 +49,46 @@ class Node:
         """Whether this input is there, and its gradient may be used."""
         unwanted = _internals.unwanted_gradients(self._op)
         return name in self.present and self.present.index(name) not in unwanted
+
+
+def _gradients(function: Callable[..., Any], tensors: Named, grads: Any) -> Named:
+    """Of `function(tensors)`, which gives a tensor or a list, as `grads` is."""
+    # Copies, since the gradients of a tensor that is given twice would be added up.
+    copies = {name: tf.identity(x) for name, x in tensors.items() if x is not None}
+    if not tf.executing_eagerly():  # where forward mode stops every tape
+        results = tf.gradients(function(copies), list(copies.values()), grads)
+    else:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(copies)
+            outputs = function(copies)
+        results = tape.gradient(outputs, list(copies.values()), grads)
+    return {
+        name: tf.zeros_like(copies[name]) if result is None else tf.convert_to_tensor(result)
+        for name, result in zip(copies, results, strict=True)
+    }
+
+
+def pull_back(forward: Callable[..., tf.Tensor], node: Node, names: str, grad: tf.Tensor) -> Named:
+    """The gradients of `forward`, which stands in for the op and takes the inputs so named."""
+    tensors = {name: node.inputs.get(name) for name in names.split()}
+    return _gradients(lambda given: forward(*map(given.get, tensors)), tensors, grad)
+
+
+def pull_back_twice(
+    forward: Callable[..., tf.Tensor], node: Node, names: Sequence[str], steps: Named
+) -> Named:
+    """The same for the op that is its gradient. `steps` has the gradients of that op's outputs."""
+
+    def firsts(given: Named) -> list[tf.Tensor]:
+        results = _gradients(
+            lambda own: forward(*map((given | own).get, names)),
+            {name: given[name] for name in steps},
+            given["backprop"],
+        )
+        return list(results.values())
+
+    tensors = {name: node.inputs[name] for name in (*names, "backprop")}
+    return _gradients(firsts, tensors, list(steps.values()))
 
 
 def _crosses_graphs_under_xla(tensor: tf.Tensor) -> bool:

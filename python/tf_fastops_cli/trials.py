@@ -7,9 +7,7 @@ import tensorflow as tf
 
 from tf_fastops._primitive import Known, Primitive
 
-from . import known_values
-
-KNOWN: dict[str, Known] = known_values.KNOWN | {
+KNOWN: dict[str, Known] = {
     name: known for op in Primitive.by_op.values() for name, known in op.known.items()
 }
 

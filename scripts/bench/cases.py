@@ -135,12 +135,12 @@ class Scatter:
         return {"src": noise((rows, self.width), self.dtype), **arrays}
 
     def floor_bytes(self) -> int:
-        """An int64 index, and each tensor once. Max's arg counts only when it is read."""
+        """An int64 index, and each tensor once. Max's winners count only when they are read."""
         row = self.width * np.dtype(self.dtype).itemsize
         index = 8 * self.rows * (self.width if self.index == "elements" else 1)
         if self.messages == "fused":
             return 2 * index + 2 * self.segments * row
-        arg = 8 * self.segments * self.width * (self.backward and self.reduce == "max")
+        arg = 4 * self.segments * self.width * (self.backward and self.reduce == "max")
         return (
             index
             + arg
@@ -155,25 +155,28 @@ class Scatter:
         }
         inputs = {"src": data["src"], "index": data["index"]}
         if self.messages == "gather":
-            return Call("FastopsGather", {"values": data["src"], "index": data["source"]}, options)
-        options |= {"with_grouping": False, "source_validate": self.validate}
+            return Call(
+                "FastopsGatherV2", {"values": data["src"], "index": data["source"]}, options
+            )
         if self.index in ("sorted", "segments") or self.backward:
             grouping = options | {"sorted": self.index == "sorted"}
             made = harness.run(Call("FastopsSegments", {"index": data["index"]}, grouping), True)
             inputs |= {name: made.outputs[output] for name, output in _SEGMENTS_FIELDS.items()}
         if self.reduce == "softmax":
-            return Call("FastopsScatterSoftmax", inputs, options)
+            return Call("FastopsScatterSoftmaxV2", inputs, options)
         options["reduce"] = self.reduce
         if self.messages:
             ends = {"source": data["source"], "target": data["index"]}
-            return Call("FastopsPassMessages", {"values": data["src"], **ends}, options)
-        forward = Call("FastopsScatter", inputs, options)
+            return Call("FastopsGatherScatterV2", {"values": data["src"], **ends}, options)
         if not self.backward:
-            return forward
+            return Call(
+                "FastopsScatterV2", inputs, options | {"num_arg": int(self.reduce == "max")}
+            )
         saved = {name: inputs[name] for name in _SEGMENTS_FIELDS}
         if self.reduce == "max":
-            saved["arg"] = harness.run(forward, True).outputs["arg"]
-        return Call("FastopsGather", {"values": data["backprop"], **saved}, options)
+            keeping = Call("FastopsScatterV2", inputs, options | {"num_kept": 1})
+            saved["winners"] = harness.run(keeping, True).outputs["kept"]
+        return Call("FastopsGatherV2", {"values": data["backprop"], **saved}, options)
 
 
 _SEGMENTS_FIELDS = {

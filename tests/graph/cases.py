@@ -7,7 +7,7 @@ import tf_fastops as fo
 from case import Case, uniform_draws
 from graph import reference
 from raw_call import RawCall, floats, sizes_of
-from scatter.cases import INDEX, RAW_INDEX, SOURCE, raw_grouping
+from scatter.cases import INDEX, RAW_INDEX, SOURCE, raw_grouping, raw_receipt
 
 _uniform = uniform_draws()
 
@@ -41,7 +41,7 @@ def _edge_terms(reduce, weights, bias):
     )
 
 
-def _attention(score, scored):
+def _attention(score, scored, width=3):
     def by(function, square):
         def attend(query, key, value, bias, *others):
             *attention, source, target = others
@@ -51,9 +51,9 @@ def _attention(score, scored):
         return attend
 
     def expected(*inputs, **options):
-        return reference.attention(*inputs, np.zeros((5, 2, 3)), **options)["output"][0]
+        return reference.attention(*inputs, np.zeros((5, 2, width)), **options)["output"][0]
 
-    shapes = [(5, *scored), (4, *scored), (4, 2, 3), (7, 2), *[scored] * (score == "gatv2")]
+    shapes = [(5, *scored), (4, *scored), (4, 2, width), (7, 2), *[scored] * (score == "gatv2")]
     functions = by(fo.graph_attention, tf.square), by(expected, np.square)
     return Case(*functions, _uniform(*shapes), (SOURCE, INDEX))
 
@@ -69,6 +69,7 @@ CASES = {
     "edge_terms_mean": _edge_terms("mean", (7, 2, 3), (7, 2)),
     "edge_terms_max": _edge_terms("max", (7, 1, 3), (7, 2, 3)),
     "attention_dot": _attention("dot", (2, 4)),
+    "attention_wide": _attention("dot", (2, 4), 32),  # in one op
     "attention_additive": _attention("additive", (2,)),
     "attention_gatv2": _attention("gatv2", (2, 4)),
 }
@@ -82,21 +83,26 @@ def _raw_calls():
     yield RawCall("FastopsGatherScatter", plain | groupings, {})
     winners = {"winners": np.zeros((4, 3, 5, 2), np.uint16)}
     yield RawCall("FastopsPassMessages", plain | groupings | winners, {})
-    yield RawCall("FastopsPlainMessages", plain, {})
+    side = {"winning_edges": winners["winners"], "count": np.zeros((0, 2), np.uint16)}
+    inputs = floats(values=(4, 3, 5), weights=(6, 3), bias=(6, 3, 5), backprop=(4, 3, 5))
+    yield RawCall("FastopsEdgeMessagesGrad", inputs | ends | groupings | side, {"reduce": "max"})
     inputs = floats(left=(4, 3, 5), right=(4, 3, 5)) | ends | groupings
     yield RawCall("FastopsEdgeDot", inputs, {"per_head": True})
     yield RawCall("FastopsEdgeMessages", plain | groupings | floats(bias=(6, 3, 5)), {})
-    rows = floats(query=(4, 3, 8), key=(4, 3, 8), value=(4, 3, 8))
-    yield RawCall("FastopsGraphAttention", rows | ends | groupings, {})
+
+    known = groupings | raw_receipt() | raw_receipt("source_")
+    yield RawCall("FastopsGatherScatterV2", plain | known, {})
+    inputs = floats(values=(4, 3, 5), bias=(6, 3, 5), backprop=(4, 3, 5))
+    yield RawCall("FastopsGatherScatterGrad", inputs | ends | known, {})
+    inputs = floats(left=(4, 3, 5), right=(4, 3, 5))
+    yield RawCall("FastopsEdgeDotV2", inputs | ends | known, {"Tout": tf.float32})
 
 
 RAW_CALLS = list(_raw_calls())
 FREE_AXES = {
-    "FastopsEdgeDot": "left:0 right:0",
-    "FastopsEdgeMessages": "values:0 weights:1",
-    "FastopsEdgeMessagesGrad": "weights:1",
+    "FastopsEdgeDotV2": "left:0 receipt:0 right:0 source_receipt:0",
     "FastopsGatherScatter": "values:2",
+    "FastopsGatherScatterGrad": "receipt:0 source_receipt:0 values:0 weights:1",
+    "FastopsGatherScatterV2": "receipt:0 source_receipt:0 values:0 values:1 values:2 weights:1",
     "FastopsGraphAttention": "value:2",
-    "FastopsPassMessages": "values:0 values:1 values:2",
-    "FastopsPlainMessages": "values:0 values:2",
 }

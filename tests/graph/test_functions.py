@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tf_fastops as fo
 from graph import reference
-from support import assert_repeats, check_all_gradients, gradients, our_ops, rejected, rounded
+from support import assert_repeats, check_all_gradients, gradients, rejected, rounded
 from tolerance import assert_within
 
 SOURCE, TARGET = np.array([1, 3, 0, -1, 2, 0, 1, 2]), np.array([2, 0, -1, 2, 0, 2, 4, 2])
@@ -228,27 +228,6 @@ def test_an_index_that_is_too_large_raises_or_is_padding(layer, end, device, mod
     with rejected(f"{end} is 5 at position"):
         mode(gradient)(tf.nest.map_structure(tf.constant, too_large))
     assert_within(gradient(too_large, validate=False), gradient(ends))
-
-
-def test_layers_and_gradients_share_two_groupings():
-    @tf.function
-    def step(x, edges, source, target):
-        def network(x):
-            for _ in range(3):
-                x = tf.add_n(every_layer(x, edges, source, target)[1:])
-            return x
-
-        return gradients(network, [x])
-
-    floats = normal(x=(5, 2, 4), edges=(8, 2, 4)).values()
-    traced = step.get_concrete_function(*map(tf.constant, (*floats, SOURCE, TARGET))).graph
-    nodes = [op for op in traced.get_operations() if op.type == "FastopsSegments"]
-    assert sum(node.get_attr("group") for node in nodes) == 2
-    assert sum(node.get_attr("validate") for node in nodes) == 2
-    fused = {
-        f"Fastops{op}{grad}" for op in ("EdgeMessages", "GraphAttention") for grad in ("", "Grad")
-    }
-    assert our_ops(traced.as_graph_def()) - {"FastopsSegments", "FastopsEdgeDot"} == fused
 
 
 def test_results_repeat(device):

@@ -16,7 +16,13 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
-WORD_OUTPUTS = {"winning_edges", "count", "grouped_order", "grouped_keys"}  # as pairs of uint16
+WORD_OUTPUTS = {
+    "kept",
+    "winning_edges",
+    "count",
+    "grouped_order",
+    "grouped_keys",
+}  # as pairs of uint16
 INTEGER_POISON = 0x5A  # in every byte; not 0xFF, since -1 is a right arg
 
 

@@ -28,7 +28,7 @@ def advice():
     [
         fo.scatter_sum,
         lambda src, index: fo.scatter_sum(src, fo.Segments.from_index(index)),
-        lambda src, index: fo.gather_scatter(src, [0, 1, 2], tf.abs(index)),
+        lambda src, index: fo.scatter_sum(src, tf.abs(index)),
         lambda src, index: tf.function(lambda: fo.scatter_sum(src, index))(),
     ],
 )

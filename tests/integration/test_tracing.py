@@ -102,7 +102,8 @@ def test_jacobian(case):
 
 
 @every_case
-def test_forward_accumulator(case, device):
+@pytest.mark.parametrize("traced", [False, True], ids=["eager", "around a trace"])
+def test_forward_accumulator(case, device, traced):
     if not case.smooth:
         pytest.skip("it rounds")
     rng = np.random.default_rng(1)
@@ -110,7 +111,9 @@ def test_forward_accumulator(case, device):
     tensors = case.tensors(tf.float64)
     floats, indices = tensors[: len(steps)], tensors[len(steps) :]
     with tf.autodiff.ForwardAccumulator(floats, list(map(tf.constant, steps))) as accumulator:
-        output = case.function(*tensors)
+        output = (tf.function(case.function, autograph=False) if traced else case.function)(
+            *tensors
+        )
     ahead, behind = (
         case.function(*[x + by * step for x, step in zip(floats, steps, strict=True)], *indices)
         for by in (1e-6, -1e-6)

@@ -76,7 +76,9 @@ def test_wrong_ranks(device, op):
 def test_optional_input_given_twice(device, op):
     for call in fullest_calls(op):
         for name in call.given_optional_inputs():
-            assert_refused(call, f"{name} is a list of 2", **{name: [call.inputs[name]] * 2})
+            assert_refused(
+                call, f"({'|'.join(call.twice(name))}) is a list of 2", **call.twice(name)
+            )
 
 
 def each_op_with(field, names):
@@ -149,7 +151,7 @@ def mistakes_that_only_a_run_shows(call):
 def mistakes_that_a_trace_shows(call):
     name = DEFINITIONS[call.op].input_arg[0].name
     yield {name: np.ones((2,) * 7, call.inputs[name].dtype)}
-    yield from ({name: [call.inputs[name]] * 2} for name in call.given_optional_inputs()[:1])
+    yield from map(call.twice, call.given_optional_inputs()[:1])
     yield from ({name: bad[0]} for name, bad in BAD_ATTRIBUTES.items() if call.takes(name))
     yield from ({name: np.array(-1)} for name in checked_inputs(call, sorted(SIZES)))
 

@@ -89,6 +89,11 @@ def raw_grouping(index, prefix=""):
     }
 
 
+def raw_receipt(prefix=""):
+    """For too many segments to excuse the op from its check."""
+    return {f"{prefix}receipt": np.zeros((9, 0), np.uint16)}
+
+
 def _raw_calls():
     plain = floats(src=(6, 9)) | {"index": RAW_INDEX} | sizes_of(num_segments=4)
     grouping = raw_grouping(RAW_INDEX)
@@ -97,17 +102,25 @@ def _raw_calls():
     yield RawCall("FastopsScatterSoftmax", plain | grouping, {"axis": 0})
     inputs = floats(values=(4, 9)) | {"index": RAW_INDEX, "arg": np.ones((4, 9), np.int64)}
     yield RawCall("FastopsGather", inputs | grouping, {"axis": 0})
-    yield RawCall("FastopsPlainScatter", plain, {"axis": 0})
-    yield RawCall("FastopsPlainExtreme", plain, {"axis": 0})
+
+    known = grouping | raw_receipt()
+    yield RawCall("FastopsScatterV2", plain | known, {"axis": 0})
+    yield RawCall("FastopsScatterSoftmaxV2", plain | known, {"axis": 0})
+    inputs = (
+        floats(softmax=(6, 9), backprop=(6, 9)) | {"index": RAW_INDEX} | sizes_of(num_segments=4)
+    )
+    yield RawCall("FastopsScatterSoftmaxGrad", inputs | known, {"axis": 0})
+    inputs = floats(values=(4, 9)) | {"index": RAW_INDEX}
+    yield RawCall("FastopsGatherV2", inputs | known, {"axis": 0})
 
 
 RAW_CALLS = list(_raw_calls())
 FREE_AXES = {
     "FastopsExpandOffsets": "offsets:0",
-    "FastopsGather": "index:0 index:1 values:0 values:1",
-    "FastopsPlainExtreme": "src:1",
-    "FastopsPlainScatter": "src:1",
-    "FastopsScatter": "src:0 src:1",
-    "FastopsScatterSoftmax": "src:0 src:1",
+    "FastopsGatherV2": "index:0 index:1 receipt:0 values:0 values:1",
+    "FastopsScatterSoftmax": "src:1",
+    "FastopsScatterSoftmaxGrad": "receipt:0",
+    "FastopsScatterSoftmaxV2": "receipt:0 src:0 src:1",
+    "FastopsScatterV2": "receipt:0 src:0 src:1",
     "FastopsSegments": "index:0",
 }

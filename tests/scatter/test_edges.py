@@ -94,7 +94,7 @@ def test_mean_of_many_messages_has_a_float16_gradient(device):
 
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
 def test_one_edge(device, mode, reduce):
-    equal(mode(fo.gather_scatter)([[1.0], [2.0], [4.0]], [2], [0], reduce=reduce), [[4]])
+    equal(mode(fo.gather_scatter)([[1.0], [2.0], [4.0]], [2], [0], reduce=reduce), [[4], [0], [0]])
 
 
 @pytest.mark.parametrize(
@@ -249,3 +249,25 @@ def test_over_two_billion_elements(device):
     src = tf.broadcast_to(tf.one_hot(2**24, 2**24 + 1, dtype=tf.float16)[:, None], [2**24 + 1, 128])
     values, arg = fo.scatter_max(src, tf.zeros(2**24 + 1, tf.int64), 0)
     assert (values.numpy() == 1).all() and (arg.numpy() == 2**24).all()
+
+
+@pytest.mark.parametrize(("width", "segments"), [(2, 0), (0, 3), (0, 0)])
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x, index, count: fo.scatter_sum(x, index, 0, num_segments=count),
+        lambda x, index, count: fo.scatter_softmax(x, index, 0, num_segments=count),
+        lambda x, index, count: fo.gather(x[:count], index, 0),
+        lambda x, index, count: fo.gather_scatter(x, [0, 1, 2], index, count),
+    ],
+    ids=["sum", "softmax", "gather", "gather_scatter"],
+)
+def test_an_index_is_checked_though_a_tensor_is_empty(device, mode, op, width, segments):
+    run = mode(lambda x, index: op(x, index, segments))
+    with rejected("is 5 at position 1"):
+        run(tf.ones([3, width]), tf.constant([-1, 5, -1], tf.int64)).numpy()
+
+
+def test_without_a_count_messages_reach_as_many_rows_as_they_left(device, mode):
+    x = tf.constant([[1.0], [2.0], [4.0]])
+    equal(mode(lambda x: x + fo.gather_scatter(x, [1, 2], [0, 0]))(x), [[7], [2], [4]])

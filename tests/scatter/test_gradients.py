@@ -121,3 +121,17 @@ def test_ops_as_saved_graphs_have_them(device, reduce):
     results = [[function(*inputs), *gradients(function, inputs)] for function in (old, new)]
     for actual, expected in zip(*results, strict=True):
         assert_within(actual, expected, 1)
+
+
+def test_a_softmax_by_huge_ids_stores_nothing_for_each_segment(device, mode):
+    """A table of their segments would take 27 GB."""
+    src, index = tf.random.normal([100, 32]), tf.constant(np.arange(100) // 2 * 2**22)
+
+    def with_gradient(index, count):
+        def shares(x):
+            return fo.scatter_softmax(x, index, 0, num_segments=count)
+
+        return shares(src), gradients(shares, [src], src)[0]
+
+    actual = mode(lambda index: with_gradient(index, 50 * 2**22))(index)
+    np.testing.assert_allclose(actual, with_gradient(index // 2**22, 50), atol=1e-5)

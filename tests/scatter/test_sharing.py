@@ -1,4 +1,4 @@
-"""In a traced function, each index is checked and grouped once."""
+"""In a traced function, each index is checked once, and grouped at most once."""
 
 import numpy as np
 import pytest
@@ -15,9 +15,10 @@ X = tf.constant(rng.normal(size=(NODES, 8)))
 SOURCE, TARGET = (tf.constant(rng.integers(-1, NODES, 20)) for _ in range(2))
 
 
-@pytest.fixture(params=[False, True], ids=["planned for a CPU", "planned for a GPU"])
-def for_gpu(request, monkeypatch):
-    monkeypatch.setattr(sharing, "_expects_gpu", lambda: request.param)
+@pytest.fixture(params=[False, True], ids=["plain", "grouped"])
+def groups(request, monkeypatch):
+    monkeypatch.setattr(sharing, "_WIDE", 1)
+    monkeypatch.setattr(sharing, "MANY_ELEMENTS", 1 if request.param else 10**6)
     return request.param
 
 
@@ -48,6 +49,13 @@ def traced(function, known, **options):
     return tf.function(function, specs, autograph=False, **options)
 
 
+def has_to_check(op):
+    counts = {name: attribute.i for name, attribute in op.node_def.attr.items()}
+    ends = [end for end in ("", "source_") if f"num_{end}keys" in counts]
+    is_known = [counts[f"num_{end}keys"] or counts[f"num_{end}receipt"] for end in ends]
+    return op.get_attr("validate") and not (ends and all(is_known))
+
+
 def nodes_of(function):
     operations = function.get_concrete_function().graph.get_operations()
     return [op for op in operations if op.type.startswith("Fastops")]
@@ -55,14 +63,10 @@ def nodes_of(function):
 
 @pytest.mark.parametrize("known", [True, False], ids=["known sizes", "unknown sizes"])
 @pytest.mark.parametrize("layer", [convolution, attention])
-def test_each_end_is_checked_and_grouped_once(device, for_gpu, layer, known):
+def test_each_end_is_checked_and_grouped_once(device, groups, layer, known):
     nodes = nodes_of(traced(step(layer), known))
-    if for_gpu or layer is convolution:
-        preparations = [op for op in nodes if op.type == "FastopsSegments"]
-        assert sum(op.get_attr("validate") for op in preparations) == 2
-        assert sum(op.get_attr("group") for op in preparations) == 2
-        others = [op for op in nodes if op not in preparations]
-        assert not any(op.get_attr("validate") and not op.get_attr("shared") for op in others)
+    assert sum(op.type == "FastopsSegments" for op in nodes) <= 2 * groups
+    assert 1 <= sum(map(has_to_check, nodes)) <= 2 + 2 * groups
     expected = step(layer)(X, SOURCE, TARGET)
     for jit_compile in (False, True):
         assert_within(
@@ -72,14 +76,14 @@ def test_each_end_is_checked_and_grouped_once(device, for_gpu, layer, known):
 
 @pytest.mark.parametrize("known", [True, False], ids=["known sizes", "unknown sizes"])
 @pytest.mark.parametrize("layer", [convolution, attention])
-def test_bad_index_raises_though_only_the_gradient_is_used(device, mode, for_gpu, layer, known):
+def test_bad_index_raises_though_only_the_gradient_is_used(device, mode, groups, layer, known):
     run = mode(traced(step(layer), known))
     for ends in ((SOURCE + 1, TARGET), (SOURCE, TARGET + 1)):
         with rejected("is 5 at position"):
             run(X, *ends).numpy()
 
 
-def test_one_index_with_two_counts_that_tracing_cannot_tell_apart(device, for_gpu):
+def test_one_index_with_two_counts_that_tracing_cannot_tell_apart(device, groups):
     @tf.function(input_signature=[tf.TensorSpec([], tf.int32)] * 2)
     def twice(first, second):
         return [fo.gather_scatter(X, SOURCE, TARGET, count) for count in (first, second)]
@@ -91,7 +95,7 @@ def test_one_index_with_two_counts_that_tracing_cannot_tell_apart(device, for_gp
         twice(5, 4)
 
 
-def test_an_unchecked_use_does_not_excuse_a_checked_one(device, for_gpu):
+def test_an_unchecked_use_does_not_excuse_a_checked_one(device, groups):
     @tf.function
     def both(target):
         return [fo.gather_scatter(X, SOURCE, target, 4, validate=check) for check in (False, True)]
@@ -101,12 +105,12 @@ def test_an_unchecked_use_does_not_excuse_a_checked_one(device, for_gpu):
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
-def test_inference_computes_nothing_for_a_gradient(for_gpu, reduce):
+def test_inference_computes_nothing_for_a_gradient(groups, reduce):
     def layer(x, source, target):
         pooled = fo.gather_scatter(x, source, target, NODES, reduce)
         return fo.scatter(fo.gather(pooled, source, 0), target, 0, None, NODES, reduce)
 
     nodes = nodes_of(traced(layer, True))
-    assert sum(op.get_attr("group") for op in nodes if op.type == "FastopsSegments") == 1
+    assert sum(op.type == "FastopsSegments" for op in nodes) == groups
     side_outputs = [t for op in nodes if op.type != "FastopsSegments" for t in op.outputs[1:]]
-    assert side_outputs and all(tensor.shape.num_elements() == 0 for tensor in side_outputs)
+    assert all(tensor.shape.num_elements() == 0 for tensor in side_outputs)

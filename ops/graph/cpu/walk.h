@@ -8,12 +8,13 @@
 
 #include "core/cpu/simd.h"
 #include "graph/entries.h"
-#include "scatter/cpu/spread.h"
+#include "scatter/cpu/matrix.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::graph::FASTOPS_TARGET {
 
 using namespace fastops::FASTOPS_TARGET;
+using namespace fastops::scatter::FASTOPS_TARGET;
 
 // The work rows of one worker.
 template <class Value>

@@ -87,7 +87,7 @@ struct Scorer {
   // Every step is written out, so that both passes round alike.
   __device__ __forceinline__ Value score(Value sum, const Terms& terms) const {
     const Value bias = p.bias ? Scalars::widened(p.bias, terms.bias)[0] : 0;
-    return fma(sum, p.scoring.scale.as<Value>(), bias);
+    return is_left_out(bias) ? bias : fma(sum, p.scoring.scale.as<Value>(), bias);
   }
 
   // Of the score in `own`, less its constant factors.

@@ -7,30 +7,34 @@
 
 namespace fastops::scatter {
 
-// Every strategy folds rows into *cells*: the states of a block of columns of one segment.
+// Every strategy folds rows into a *table*, which has a *cell* for each of some keys: the states of
+// a block of its columns.
 enum class CpuStrategy {
-  // Each task folds a share of the rows into a table of its own, with a cell for each key, and the
-  // tables are merged. Wins with many rows for each key, and a table that the caches hold.
+  // Each task folds a share of the rows into a table of all the keys, and the tables are merged.
+  // Wins with many rows for each key, and a table that the caches hold.
   row_shares,
-  // Each task owns a range of keys, and picks their rows out of the whole index. Wins unless keys
-  // far outnumber rows: it needs no sort, and reads the data in memory order, where a leap to a
-  // random row would cost a walk of the page tables.
+  // Each task owns a range of keys, and picks their rows out of the whole index. Wins on other
+  // narrow rows: it needs no sort, and reads the data in memory order.
   key_ranges,
-  // Each task takes a share of the rows in the order of their keys. Wins if that order is given or
-  // the tables would be large, and keeps any number of threads busy whatever the skew.
+  // The rows come in the order of their keys, into a *window* of cells that stays in the first
+  // cache. Wins on wide rows, on few rows, and on an index that is sorted already.
   grouped,
 };
 
-inline constexpr int kBlockColumns = 256;
+// Of a dense matrix that a task keeps in its first cache.
+inline constexpr int kMatrixElements = 2048, kMatrixRows = 512;
 
-// A block is up to kBlockColumns columns of one copy, or all the columns of several narrow copies.
+// A block is some columns of one copy, or all the columns of several short copies.
 struct Blocking {
-  int columns, copies;
-  int64_t per_copy, count;
+  int64_t per_copy, copies, count;
+  int columns;  // the most
 
   Blocking(const Layout& layout, int64_t most_copies);
-  int size() const { return columns * copies; }
 };
+
+// The columns that the loops over a cell take at a time. The last of those *chunks* ends with the
+// row, and so may overlap the one before.
+int lanes_for(const Segmented& p, int columns);
 
 // A stable radix sort of the rows by key, with padding last.
 struct CpuSort {
@@ -56,45 +60,31 @@ struct CpuPlan {
   CpuStrategy strategy;
   int threads;
   Blocking blocking;
-  int64_t cell_bytes;  // of the largest block
-  int64_t parts;       // of each block: shares of the rows, or ranges of the keys
+  int lanes;
+  int64_t cell_bytes;
+  int64_t parts;  // of each block: shares of the rows, or ranges of the keys
+  int64_t cells;  // of a table, without the spare one that padding joins
+
+  int64_t tasks() const { return blocking.count * parts; }
+  bool merges() const { return strategy == CpuStrategy::row_shares && parts > 1; }
 };
 
-// For an output that is not empty.
+// For an output that is not empty. Each is a way to run it; `in_groups` also suits a sorted index.
 CpuPlan plan_on_cpu(const Segmented& p, int threads);
+CpuPlan plan_in_groups(const Segmented& p, int threads);
+// Whether to look at the index, in the hope that it is sorted.
+bool hopes_for_order(const Segmented& p, const CpuPlan& plan);
+// Whether a softmax or its gradient goes by windows of keys even if that takes a sort.
+bool softmax_sorts(const Segmented& p);
 // As many as there is work for.
 int useful_threads(const Layout& layout, int threads);
 
-// The cells in a task's table, a spare one, and enough that no two tables share a cache line.
-inline int64_t table_cells(const Layout& layout, const CpuPlan& plan) {
-  const int64_t ranges = plan.strategy == CpuStrategy::key_ranges ? plan.parts : 1;
-  return ceil_div(layout.keys, ranges) + 1 + ceil_div<int64_t>(128, plan.cell_bytes);
-}
-
-// Where a task of the `grouped` strategy leaves its first or last segment, which its neighbour may
-// share. The positions are in the order of the keys.
-struct LooseEnd {
-  bool exists;
-  uint32_t key, begin, end;
-};
-
 struct CpuBuffers {
-  char* cells;  // the tables, or one for each loose end
-  LooseEnd* loose_ends = nullptr;
-  SortedRows sorted{};
-  bool* has_rows = nullptr;     // for each key
-  char* normalisers = nullptr;  // of a softmax by tables, shaped as a reduction's output
+  int64_t table_bytes, count_stride;
+  char* tables;  // one for each task if they are merged; else one for each worker, or two windows
+  uint32_t* counts;
 
-  CpuBuffers(Arena& arena, const Segmented& p, const CpuPlan& plan);
+  CpuBuffers(Arena& arena, const CpuPlan& plan);
 };
-
-// A cell holds each field of the State for all its columns in turn, then any count.
-template <class Policy>
-int64_t cell_bytes_of(const Policy& policy, int columns) {
-  return columns * sizeof(typename Policy::State) + 8 * policy.counts_rows();
-}
-
-// Filling the whole output first then costs less than filling the gaps between its segments.
-inline bool is_mostly_empty(const Layout& layout) { return layout.keys > 4 * layout.rows; }
 
 }  // namespace fastops::scatter

@@ -1,119 +1,191 @@
-// A reduction: writes each finished segment's results, and those of the empty ones.
+// Runs a reduction by each strategy of plan.h.
 #pragma once
 
-#include "scatter/cpu/groups.h"
-#include "scatter/cpu/sorted_runs.h"
-#include "scatter/cpu/tables.h"
+#include <atomic>
+
+#include "core/strategy.h"
+#include "scatter/cpu/writer.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::scatter::FASTOPS_TARGET {
 
+// Some keys, and the positions of their rows in the order.
+struct Window {
+  Scope scope;
+  int64_t begin, end;
+  int worker;
+};
+
 template <class Value>
-void fold_initial(const Folding<Value>& job, const Array& initial, const Finished& done,
-                  const Places& places) {
-  Batch batch;
-  for (int i = 0; i < done.count; ++i) {
-    batch.rows[batch.size] = kInitialRow, batch.cells[batch.size] = i;
-    batch.size += (batch.offsets[batch.size] = places.offsets[i]) >= 0;
+class Folding {
+ public:
+  Folding(const Reduction& p, const CpuPlan& plan, Arena& arena, const Threads& threads)
+      : p_(p),
+        plan_(plan),
+        buffers_(arena, plan),
+        cells_(Cells<Value>::of(p.reducer, plan.lanes)),
+        threads_{plan.threads, threads.schedule} {}
+
+  // Each of these returns whether every row had a segment and a source.
+  bool by_tables() {
+    const int64_t rows = p_.layout().rows, keys = p_.layout().keys, parts = plan_.parts;
+    parallel_for(threads_, plan_.tasks(), [&](int64_t task, int worker) HWY_ATTR {
+      const int64_t part = task % parts;
+      Scope scope = scope_of(task / parts);
+      int64_t begin = 0, end = rows;
+      if (plan_.strategy == CpuStrategy::key_ranges) {
+        scope.low = share(keys, part, parts), scope.span = share(keys, part + 1, parts) - scope.low;
+      } else {
+        begin = share(rows, part, parts), end = share(rows, part + 1, parts);
+      }
+      const Table table = table_of(plan_.merges() ? task : worker, scope);
+      int64_t joined = 0;
+      cells_->clear(table, scope.spare() + 1);
+      list_in_order(p_.members, scope, begin, end, folder(p_.source, scope, table, joined));
+      joined_ += joined;
+      if (!plan_.merges()) write_cells(p_, *cells_, scope, table, 0, scope.spare());
+    });
+    if (plan_.merges()) merge_tables();
+    return is_clean();
   }
-  Reader<Value>(job.problem.layout(), job.problem.source, job.cells, done.block)
-      .fold_tensor(initial, done.block.in_keys, batch, done.cells, {});
-}
 
-template <class Value>
-void write_results(const Folding<Value>& job, const Reduced& output, const Finished& done) {
-  const Layout& layout = job.problem.layout();
-  const KeyPlaces located(layout, done);
-  const Places& places = located.places;
-  if (output.initial) fold_initial(job, output.initial, done, places);
-  Results<Value> results;
-  job.cells.finish(done.cells, done.count, done.block.size, results);
-
-  write_matrix(results.values, places, output.values);
-  if (output.winners) {
-    places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length) HWY_ATTR {
-      std::copy_n(results.rows + in_matrix, length, output.winners + at);
+  bool in_groups(const Ordered& ordered) {
+    const auto skips = [&](const Scope& scope, int64_t begin, int64_t end) HWY_ATTR {
+      return fills_empty(p_, scope) && (fill_empty(p_, scope, begin, end), true);
+    };
+    return for_windows(ordered, skips, [&](const Window& window) HWY_ATTR {
+      const int64_t joined = fold_window(ordered, window, p_.source);
+      write_cells(p_, *cells_, window.scope, table_of(2 * window.worker, window.scope), 0,
+                  window.scope.span);
+      return joined;
     });
   }
-  if (output.arg) {
-    for (int i = 0; !layout.flat && i < done.count * done.block.size; ++i) {
-      if (results.rows[i] != kNone) results.rows[i] = layout.position(results.rows[i]);
-    }
-    places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length) HWY_ATTR {
-      for (int64_t i = 0; i < length; ++i) {
-        output.arg[at + i] = int64_t{results.rows[in_matrix + i] + 1} - 1;  // kNone becomes -1
+
+  // A task takes whole segments, and about its share of the rows. `skips(scope, begin, end)` says
+  // whether those empty keys need no window. `body` returns how many rows joined a cell.
+  bool for_windows(const Ordered& ordered,
+                   const std::function<bool(const Scope&, int64_t, int64_t)>& skips,
+                   const std::function<int64_t(const Window&)>& body) {
+    const int64_t parts = plan_.parts, keys = p_.layout().keys, rows = ordered.end - ordered.begin;
+    const auto first_key = [&](int64_t part) {
+      if (part == 0 || part == parts || rows < parts) return share(keys, part, parts);
+      return ordered.keys[ordered.begin + share(rows, part, parts)];
+    };
+    parallel_for(threads_, plan_.tasks(), [&](int64_t task, int worker) HWY_ATTR {
+      Scope scope = scope_of(task / parts);
+      const int64_t end_key = first_key(task % parts + 1);
+      int64_t key = first_key(task % parts), joined = 0;
+      for (int64_t at = ordered.skip_to(key, ordered.begin); key < end_key; key += scope.span) {
+        const int64_t next = at < ordered.end ? min_of(ordered.keys[at], end_key) : end_key;
+        if (next > key && skips(scope, key, next)) key = next;
+        if (key == end_key) break;
+        scope.low = key, scope.span = min_of(end_key - key, plan_.cells);
+        const int64_t end = ordered.skip_to(key + scope.span, at);
+        joined += body({scope, at, end, worker});
+        at = end;
+      }
+      joined_ += joined;
+    });
+    return is_clean();
+  }
+
+  // Into a matrix. Returns how many rows joined a cell.
+  int64_t reduce_window(const Ordered& ordered, const Window& window, const Source& source,
+                        Value* results) const {
+    const int64_t joined = fold_window(ordered, window, source);
+    uint32_t winners[kMatrixElements];
+    cells_->finish(table_of(2 * window.worker, window.scope), window.scope.span, results, winners);
+    return joined;
+  }
+
+ private:
+  Scope scope_of(int64_t block) const { return {p_.layout(), plan_.blocking, block}; }
+  Table table_of(int64_t number, const Scope& scope) const {
+    return {buffers_.tables + number * buffers_.table_bytes,
+            buffers_.counts + number * buffers_.count_stride, scope.columns, plan_.cell_bytes,
+            is_far(buffers_.table_bytes)};
+  }
+  bool is_clean() const {
+    return joined_ == p_.layout().rows * p_.layout().copies * plan_.blocking.per_copy;
+  }
+
+  BatchTaker folder(const Source& rows, const Scope& scope, const Table& table,
+                    int64_t& joined) const {
+    return [&, this](Batch& batch) HWY_ATTR {
+      const Reader<Value> reader(*cells_, scope, table);
+      std::visit([&](const auto& source) HWY_ATTR { reader.fold(source, batch); }, rows);
+      joined += batch.joined;
+    };
+  }
+
+  void merge_tables() const {
+    const int64_t parts = plan_.parts,
+                  step = part_size(max_of((16 << 10) / plan_.cell_bytes, 1), 2);
+    const int64_t ranges = clamp(buffers_.table_bytes / part_size(1 << 18, 8), 1, parts);
+    parallel_for(threads_, plan_.blocking.count * ranges, [&](int64_t task, int) HWY_ATTR {
+      const Scope scope = scope_of(task / ranges);
+      const int64_t first = task / ranges * parts,
+                    end = share(scope.spare(), task % ranges + 1, ranges);
+      const Table table = table_of(first, scope);
+      for (int64_t at = share(scope.spare(), task % ranges, ranges); at < end; at += step) {
+        const int64_t count = min_of(end - at, step);
+        for (int64_t other = 1; other < parts; ++other)
+          cells_->merge(table.from(at), table_of(first + other, scope).from(at), count);
+        write_cells(p_, *cells_, scope, table, at, at + count);
       }
     });
   }
-  for (int i = 0; done.block.is_first && i < done.count; ++i) {
-    if (places.offsets[i] < 0) continue;
-    if (output.counts) output.counts[done.keys[i]] = results.counts[i];
-    if (job.buffers.has_rows) job.buffers.has_rows[done.keys[i]] = true;
-  }
-}
 
-template <class Value>
-void write_empty_run(const Reduction& p, int64_t at, int64_t length) {
-  const Reduced& output = p.output;
-  visit_stored<Value>(p.dtype, [&]<class T>(T) HWY_ATTR {
-    T* values = output.values.as<T>() + at;
-    if (output.initial) {
-      std::copy_n(output.initial.as<T>() + at, length, values);
-    } else {
-      std::fill_n(values, length, convert<T>(Value(p.reducer.of_nothing())));
+  // A long run of rows goes into a second table, and is merged: no chain of additions is long.
+  int64_t fold_window(const Ordered& ordered, const Window& window, const Source& source) const {
+    const auto& [scope, begin, end, worker] = window;
+    const int64_t longest = part_size(1 << 16, 16);
+    const Table table = table_of(2 * worker, scope), recent = table_of(2 * worker + 1, scope);
+    int64_t joined = 0;
+    cells_->clear(table, scope.span + 1);
+    for (int64_t at = begin; at < end; at += longest) {
+      if (at > begin) cells_->clear(recent, scope.span + 1);
+      list_in_groups(ordered, scope, at, min_of(at + longest, end),
+                     folder(source, scope, at > begin ? recent : table, joined));
+      if (at > begin) cells_->merge(table, recent, scope.span);
     }
-  });
-  if (output.arg) std::fill_n(output.arg + at, length, -1);
-  if (output.winners) std::fill_n(output.winners + at, length, kNone);
-}
+    return joined;
+  }
 
-// For keys [key, end) of one copy.
-template <class Value>
-void write_empty_segments(const Reduction& p, const bool* has_rows, int64_t copy, int64_t key,
-                          int64_t end) {
+  const Reduction& p_;
+  const CpuPlan plan_;
+  const CpuBuffers buffers_;
+  const std::unique_ptr<Cells<Value>> cells_;
+  const Threads threads_;
+  std::atomic<int64_t> joined_ = 0;
+};
+
+// The rows in the order of their keys, if they are so already, or `must` be.
+inline std::optional<Ordered> order_rows(const Segmented& p, const CpuPlan& plan, bool must,
+                                         Arena& arena, const Threads& threads) {
   const Layout& layout = p.layout();
-  const bool dense = layout.key_offset.is_dense(layout.width);
-  const auto next = [&](bool wanted) {
-    const void* found = std::memchr(has_rows + key, wanted, end - key);
-    return found ? static_cast<const bool*>(found) - has_rows : end;
-  };
-  while ((key = next(false)) < end) {
-    const int64_t count = dense ? next(true) - key : 1;
-    write_empty_run<Value>(p, layout.key_copy(copy) + layout.key_offset(key), count * layout.width);
-    if (copy == 0 && p.output.counts) std::fill_n(p.output.counts + key, count, 0);
-    key += count;
-  }
+  std::optional<Ordered> ordered;
+  if (hopes_for_order(p, plan))
+    ordered = Ordered::of(p.members.index, nullptr, layout.keys, threads);
+  if (ordered || !must) return ordered;
+  // A grouping may be forged, and is then made anew.
+  if (p.grouping)
+    ordered = Ordered::of({p.grouping->keys, layout.rows}, p.grouping->order, layout.keys, threads);
+  if (ordered) return ordered;
+  const SortedRows sorted{arena.take<uint32_t>(layout.rows), arena.take<uint32_t>(layout.rows)};
+  Arena reused = arena;
+  CpuSort(layout, plan.threads).run(p.members, sorted, reused, threads);
+  const int64_t end =
+      first_where(layout.rows, [&](int64_t at) { return sorted.keys[at] >= layout.keys; });
+  return Ordered{{sorted.keys, layout.rows}, sorted.order, 0, end};
 }
 
 template <class Value>
-bool reduce_as(const Reduction& p, Arena& arena, const Threads& threads) {
-  if constexpr (std::is_same_v<Value, float>) {
-    if (sum_if_sorted(p, threads)) return true;
-  }
-  const Folding<Value> job(p, arena, threads);
-  const Sink sink = [&](const Finished& done) HWY_ATTR { write_results(job, p.output, done); };
-  if (job.plan.strategy != CpuStrategy::grouped) return fold_by_tables(job, sink);
-
-  const int64_t keys = p.layout().keys;
-  if (is_mostly_empty(p.layout())) {
-    parallel_ranges(job.threads, p.layout().key_elements(), part_size(1 << 19, 4),
-                    [&](int64_t at, int64_t end)
-                        HWY_ATTR { write_empty_run<Value>(p, at, end - at); });
-    if (p.output.counts) std::fill_n(p.output.counts, keys, 0);
-    fold_by_groups(job, grouping_of(job, arena), sink);
-    return false;
-  }
-  std::fill_n(job.buffers.has_rows, keys, false);
-  fold_by_groups(job, grouping_of(job, arena), sink);
-  parallel_ranges(job.threads, p.layout().copies * keys, part_size(1 << 19, 4) / p.layout().width,
-                  [&](int64_t at, int64_t end) HWY_ATTR {
-                    for (int64_t copy = at / keys; copy * keys < end; ++copy) {
-                      write_empty_segments<Value>(p, job.buffers.has_rows, copy,
-                                                  max_of(at - copy * keys, 0),
-                                                  min_of(end - copy * keys, keys));
-                    }
-                  });
-  return false;
+bool reduce_as(const Reduction& p, Arena arena, const Threads& threads) {
+  const CpuPlan plan = plan_on_cpu(p, threads.count);
+  const auto ordered = order_rows(p, plan, plan.strategy == CpuStrategy::grouped, arena, threads);
+  if (!ordered) return Folding<Value>(p, plan, arena, threads).by_tables();
+  return Folding<Value>(p, plan_in_groups(p, threads.count), arena, threads).in_groups(*ordered);
 }
 
 }  // namespace fastops::scatter::FASTOPS_TARGET

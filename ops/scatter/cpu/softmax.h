@@ -1,145 +1,133 @@
-// A softmax: reduces each segment to its Normalisers, and applies them to its rows.
+// A softmax and its gradient. Each reduces the rows by key, and then goes over them again: all at
+// once with tables, or else a window of keys at a time, while the caches hold its rows.
 #pragma once
 
-#include "scatter/cpu/groups.h"
-#include "scatter/cpu/tables.h"
+#include "scatter/cpu/gather.h"
+#include "scatter/cpu/reduce.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fastops::scatter::FASTOPS_TARGET {
 
-// `results` may be `values`.
+// Turns sums of exponentials into the scales of their Normalisers.
 template <class Value>
-HWY_NOINLINE void normalise(const Softmax& p, const Normaliser<Value>* normalisers,
-                            const Value* values, Value* results, int count) {
-  if (p.reducer.reduce == Reduce::log_softmax) {
-    for (int i = 0; i < count; ++i) results[i] = normalisers[i].log_softmax(values[i]);
-  } else {
-    for (int i = 0; i < count; ++i) results[i] = normalisers[i].softmax(values[i]);
-  }
+void finish_sums(const Softmax& p, const Value* HWY_RESTRICT peaks, Value* HWY_RESTRICT sums,
+                 int64_t count) {
+  const auto policy = Normalising<Value, Value>::of(p.reducer);
+  for (int64_t i = 0; i < count; ++i) sums[i] = policy.finish({sums[i], peaks[i]}, 0).scale;
 }
 
-// Goes over the rows of grouped segments again while the caches hold them. No table is needed.
 template <class Value>
-void normalise_segments(const Softmax& p, const Folding<Value>& job, const Grouping& grouping,
-                        const Finished& done) {
-  const Layout& layout = p.layout();
-  const int size = done.block.size;
-  Results<Value> results;
-  job.cells.finish(done.cells, done.count, size, results);
-  for (int i = 0; i < done.count; ++i) {
-    if (done.keys[i] < layout.keys) continue;
-    std::fill_n(results.normalisers + i * size, size, Normaliser<Value>::of_padding());
-  }
-
-  Normaliser<Value> normalisers[kMatrixElements];
-  int64_t offsets[Block::kMostMatrixRows];
-  Value* matrix = results.values;
-  for (int64_t at = done.bounds[0], segment = 0; at < done.bounds[done.count];) {
-    const int count = min_of(done.bounds[done.count] - at, done.block.matrix_rows());
-    for (int i = 0; i < count; ++i, ++at) {
-      segment += at == done.bounds[segment + 1];
-      const uint32_t row = grouping.row_at(at);
-      offsets[i] = row < layout.rows ? layout.row_offset(row) : -1;
-      std::copy_n(results.normalisers + segment * size, size, normalisers + i * size);
+void write_rows(const Softmax& p, const Spread& part, const Value* peaks, const Value* scales) {
+  const bool log = p.reducer.reduce == Reduce::log_softmax;
+  part.write(p.output, log ? -Value(INFINITY) : 0, [&](Value* results) HWY_ATTR {
+    Value buffers[3][kMatrixElements];
+    const Value* HWY_RESTRICT values = read_matrix(p.src(), part.rows, buffers[0]);
+    collect_rows(peaks, sizeof(Value), part.keys, buffers[1]);
+    collect_rows(scales, sizeof(Value), part.keys, buffers[2]);
+    const auto normaliser = [&](int i) { return Normaliser<Value>{buffers[1][i], buffers[2][i]}; };
+    const int count = part.rows.size();
+    if (log) {
+      for (int i = 0; i < count; ++i) results[i] = normaliser(i).log_softmax(values[i]);
+    } else {
+      for (int i = 0; i < count; ++i) results[i] = normaliser(i).softmax(values[i]);
     }
-    const Places places{done.block, done.block.in_rows, offsets, count};
-    read_matrix(p.src, places, matrix);
-    normalise(p, normalisers, matrix, matrix, count * size);
-    write_matrix(matrix, places, p.output);
-  }
+  });
 }
 
-// Collects the Normalisers of elements that are contiguous in the output, so that narrow rows too
-// fill whole vectors.
 template <class Value>
-class Collector {
- public:
-  Collector(const Softmax& p, const Normaliser<Value>* table) : p_(p), table_(table) {}
+void write_rows(const SoftmaxGradient& p, const Spread& part, const Value*, const Value* totals) {
+  part.write(p.gradient, Value{0}, [&](Value* HWY_RESTRICT results) HWY_ATTR {
+    Value buffers[2][kMatrixElements], sums[kMatrixElements];
+    const Value* y = read_matrix(p.softmax, part.rows, buffers[0]);
+    const Value* g = read_matrix(p.backprop, part.rows, buffers[1]);
+    collect_rows(totals, sizeof(Value), part.keys, sums);
+    const int count = part.rows.size();
+    if (p.reducer.reduce == Reduce::log_softmax) {
+      for (int i = 0; i < count; ++i) results[i] = p.of_log_softmax(y[i], g[i], sums[i]);
+    } else {
+      for (int i = 0; i < count; ++i) results[i] = p.of_softmax(y[i], g[i], sums[i]);
+    }
+  });
+}
 
-  // Returns whether every row has a segment.
-  bool add(RowSpan span, int64_t copy) {
-    const Layout& layout = p_.layout();
-    const Normaliser<Value>* table = table_ + layout.key_copy(copy);
-    const int64_t start = layout.row_copy(copy), width = layout.width;
-    if (width == 1 && layout.flat) return add_scalars(span, table, start);
-    return span.for_rows(8, [&](int64_t, int64_t in_rows, int64_t in_keys, int64_t later) {
-      prefetch(table + later, min_of(width, 64) * sizeof(*table));
-      for (int64_t column = 0; column < width; column += kBlockColumns) {
-        const int length = min_of(width - column, kBlockColumns);
-        Normaliser<Value>* to = make_room(start + in_rows + column, length);
-        if (in_keys < 0) {
-          std::fill_n(to, length, Normaliser<Value>::of_padding());
-        } else {
-          std::memcpy(to, table + in_keys + column, length * sizeof(*to));
-        }
-      }
-    });
+template <class Value, class Problem>
+bool softmax_by_tables(const Problem& p, Arena& arena, const Threads& threads) {
+  const Tabulation tables(arena, p, Device::cpu);
+  Value *peaks = nullptr, *sums = tables.sums.output.values.as<Value>();
+  if (tables.peaks) run_on_cpu(*tables.peaks, tables.scratch, threads);
+  run_on_cpu(tables.sums, tables.scratch, threads);
+  if constexpr (std::is_same_v<Problem, Softmax>) {
+    peaks = tables.peaks->output.values.as<Value>();
+    parallel_ranges(threads, p.layout().key_elements(), part_size(1 << 19, 4),
+                    [&](int64_t at, int64_t end)
+                        HWY_ATTR { finish_sums(p, peaks + at, sums + at, end - at); });
   }
+  spread(p.members, threads,
+         [&](const Spread& part) HWY_ATTR { write_rows(p, part, peaks, sums); });
+  return true;  // the reductions have checked
+}
 
-  void flush() {
-    if (size_ <= 0) return;
-    Value buffer[kCapacity];
-    Value* results = staging(p_.output, start_, buffer);
-    normalise(p_, normalisers_, read_run(p_.src, start_, size_, buffer), results, size_);
-    write_run(p_.output, start_, size_, results);
-    size_ = 0;
-  }
-
- private:
-  static constexpr int kCapacity = 4 * kBlockColumns;
-
-  HWY_INLINE bool add_scalars(RowSpan span, const Normaliser<Value>* table, int64_t start) {
-    static constexpr auto padding = Normaliser<Value>::of_padding();
-    bool clean = true;
-    for (const int64_t end = span.end; span.begin < end; span.begin = span.end) {
-      span.end = min_of(span.begin + kCapacity, end);
-      Normaliser<Value>* to = make_room(start + span.begin, span.end - span.begin);
-      clean &= span.for_rows(24, [&](int64_t, int64_t, int64_t key, int64_t later) {
-        __builtin_prefetch(table + later);
-        *to++ = *(key < 0 ? &padding : table + key);
+// The rows at either end of the order.
+template <class Value, class Problem>
+void write_padding(const Problem& p, const Ordered& ordered, const Blocking& blocking) {
+  for (int64_t block = 0; block < blocking.count; ++block) {
+    Scope scope(p.layout(), blocking, block);
+    scope.span = 0;
+    const auto take = [&](Batch& batch) HWY_ATTR {
+      std::fill_n(batch.cells, batch.size, 0);
+      spread_batch(scope, batch, true, [&](const Spread& part) HWY_ATTR {
+        write_rows<Value>(p, part, nullptr, nullptr);
       });
+    };
+    const Ordered whole{ordered.keys, ordered.order, 0, ordered.keys.size};
+    list_in_groups(whole, scope, 0, ordered.begin, take);
+    list_in_groups(whole, scope, ordered.end, whole.end, take);
+  }
+}
+
+template <class Value, class Problem>
+bool softmax_by_windows(const Problem& p, const Ordered& ordered, Arena& arena,
+                        const Threads& threads) {
+  const Reduction of_peaks = step_of(p, Reduce::max), of_sums = step_of(p, Reduce::sum);
+  const CpuPlan plan = plan_in_groups(of_sums, threads.count);
+  const Folding<Value> comparing(of_peaks, plan_in_groups(of_peaks, threads.count), arena, threads);
+  Folding<Value> adding(of_sums, plan, arena, threads);
+  const auto solve = [&](Window window) HWY_ATTR {
+    Value peaks[kMatrixElements], sums[kMatrixElements];
+    window.scope.has_own_tables = true;
+    int64_t joined;
+    if constexpr (std::is_same_v<Problem, Softmax>) {
+      comparing.reduce_window(ordered, window, p.source, peaks);
+      joined = adding.reduce_window(ordered, window,
+                                    Exponentials{p.src(), {peaks, dtype_of<Value>()}}, sums);
+      finish_sums(p, peaks, sums, window.scope.span * window.scope.columns);
+    } else {
+      joined = adding.reduce_window(ordered, window, p.source, sums);
     }
-    return clean;
-  }
-
-  HWY_INLINE Normaliser<Value>* make_room(int64_t at, int length) {
-    if (at != start_ + size_ || size_ + length > kCapacity) flush(), start_ = at;
-    return normalisers_ + std::exchange(size_, size_ + length);
-  }
-
-  const Softmax& p_;
-  const Normaliser<Value>* const table_;
-  int64_t start_ = 0;
-  int size_ = 0;
-  Normaliser<Value> normalisers_[kCapacity];
-};
-
-template <class Value>
-bool softmax_as(const Softmax& p, Arena& arena, const Threads& threads) {
-  const Folding<Value> job(p, arena, threads);
-  if (job.plan.strategy == CpuStrategy::grouped) {
-    const Grouping grouping = grouping_of(job, arena);
-    fold_by_groups(job, grouping, [&](const Finished& done) HWY_ATTR {
-      normalise_segments(p, job, grouping, done);
+    list_in_groups(ordered, window.scope, window.begin, window.end, [&](Batch& batch) HWY_ATTR {
+      spread_batch(window.scope, batch, false,
+                   [&](const Spread& part) HWY_ATTR { write_rows(p, part, peaks, sums); });
     });
-    return false;
+    return joined;
+  };
+  const bool clean =
+      adding.for_windows(ordered, [](const Scope&, int64_t, int64_t) { return true; }, solve);
+  if (!clean) write_padding<Value>(p, ordered, plan.blocking);
+  return clean;
+}
+
+template <class Value, class Problem>
+bool softmax_as(const Problem& p, Arena arena, const Threads& threads) {
+  if (p.layout().keys == 0) {
+    return spread(p.members, threads, [&](const Spread& part) HWY_ATTR {
+      write_rows<Value>(p, part, nullptr, nullptr);
+    });
   }
-  auto* table = reinterpret_cast<Normaliser<Value>*>(job.buffers.normalisers);
-  fold_by_tables(job, [&](const Finished& done) HWY_ATTR {
-    Results<Value> results;
-    job.cells.finish(done.cells, done.count, done.block.size, results);
-    KeyPlaces(p.layout(), done)
-        .places.for_runs([&](int64_t at, int64_t in_matrix, int64_t length) HWY_ATTR {
-          std::copy_n(results.normalisers + in_matrix, length, table + at);
-        });
-  });
-  return spread(p.members, threads, [&](const RowSpan& span, int64_t copy, int64_t end) HWY_ATTR {
-    Collector<Value> collector(p, table);
-    bool clean = true;
-    for (; copy < end; ++copy) clean = collector.add(span, copy);
-    collector.flush();
-    return clean;
-  });
+  const Reduction sums = step_of(p, Reduce::sum);
+  const auto ordered =
+      order_rows(sums, plan_on_cpu(sums, threads.count), softmax_sorts(p), arena, threads);
+  return ordered ? softmax_by_windows<Value>(p, *ordered, arena, threads)
+                 : softmax_by_tables<Value>(p, arena, threads);
 }
 
 }  // namespace fastops::scatter::FASTOPS_TARGET

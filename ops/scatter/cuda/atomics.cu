@@ -1,232 +1,200 @@
-// Narrow rows by atomics. Atomics on one address queue up, so each block keeps a small table in
-// shared memory whose slots go to the first address that asks. Frequent addresses come early, and
-// are then reduced on chip.
+// The `atomics` strategy: fills the cells, collects the rows into them, and makes them the output.
+#include "core/strategy.h"
+#include "scatter/cuda/collect.cuh"
 #include "scatter/cuda/passes.h"
 #include "scatter/cuda/sinks.cuh"
 
 namespace fastops::scatter {
 namespace {
 
-constexpr int kSlotBits = 11, kSlots = 1 << kSlotBits;
-constexpr int kAtomicThreads = 512, kBatch = 4;
+__device__ __forceinline__ void fill_vector(const Fill& region, int64_t vector) {
+  uint32_t *words = static_cast<uint32_t*>(region.data), word = region.word;
+  if (vector < region.words >> 2)
+    store_pack(words + 4 * vector, Pack<uint32_t, 4>{word, word, word, word});
+  if (vector < (region.words & 3)) words[region.words - 1 - vector] = word;
+}
 
-// What a cell collects. All of them start from zero bits.
-template <class Number>
-struct AddValues {
-  using Value = Number;
-  using Cell = Number;
-  __device__ Cell of(Value value, uint32_t) const { return value; }
-  static __device__ Cell merge(Cell a, Cell b) { return a + b; }
-  static __device__ void add(Cell* to, Cell cell) { atomicAdd(to, cell); }
-};
+template <int kRegions>
+__global__ void fill_words(const Pack<Fill, 3> regions) {
+#pragma unroll
+  for (int i = 0; i < kRegions; ++i) fill_vector(regions[i], thread_index());
+}
 
-struct CountRows : AddValues<uint32_t> {
-  using Value = float;
-  __device__ Cell of(Value, uint32_t) const { return 1; }
-};
-
-// A value and its row as one integer, so that Extreme's winner is simply the largest: the value in
-// order with NaN on top, then the row reversed.
-struct FindWinner {
-  using Value = float;
-  using Cell = unsigned long long;
-  Extreme<float> policy;
-
-  __device__ Cell of(Value value, uint32_t row) const {
-    const float oriented = policy.orient(value) + 0.0f;  // no -0
-    const int32_t bits = bits_as<int32_t>(oriented);
-    const uint32_t ordered = (bits ^ ((bits >> 31) | INT32_MIN)) | -int32_t{oriented != oriented};
-    return Cell{ordered} << 32 | ~row;
-  }
-  static __device__ uint32_t row_of(Cell cell) { return ~uint32_t(cell); }
-  static __device__ Cell merge(Cell a, Cell b) { return max_of(a, b); }
-  static __device__ void add(Cell* to, Cell cell) { atomicMax(to, cell); }
-};
-
-// A matrix needs no strides, and scalars need no division.
-enum class Form { scalars, matrix, strided };
-
-// The data as a list of elements: by copy, then row, then column.
-struct Elements {
-  int64_t size;
-  Form form;
-  Divisor<int64_t> by_width, by_rows;
-
-  Elements(const Layout& layout, int64_t rows)
-      : size(layout.copies * rows * layout.width),
-        form(!layout.flat || layout.copies > 1 ? Form::strided
-             : layout.width > 1                ? Form::matrix
-                                               : Form::scalars),
-        by_width(layout.width),
-        by_rows(rows) {}
-
-  struct Position {
-    int64_t copy, row, column;
-  };
-  __device__ __forceinline__ Position operator[](int64_t element) const {
-    const int64_t line = by_width.quotient(element), copy = by_rows.quotient(line);
-    return {copy, line - copy * by_rows.value, element - line * by_width.value};
-  }
-};
-
-// The cells that one launch collects.
-struct Window {
-  uint32_t first, size;
-};
-
-// When many lanes have the same address, leaves their merged cell in the first and kNone in the
-// rest.
-template <class Op>
-__device__ __forceinline__ void merge_equal_lanes(uint32_t& at, typename Op::Cell& cell) {
-  const int lane = threadIdx.x % kWarp;
-  for (unsigned left = __ballot_sync(kAllLanes, at != kNone); left;) {
-    const int leader = __ffs(left) - 1;
-    const bool same = at == __shfl_sync(kAllLanes, at, leader);
-    left &= ~__ballot_sync(kAllLanes, same);
-    typename Op::Cell merged = same ? cell : 0;
-#pragma unroll 1
-    for (int step = 1; step < kWarp; step *= 2) {
-      merged = Op::merge(merged, __shfl_xor_sync(kAllLanes, merged, step));
-    }
-    if (same) cell = merged, at = lane == leader ? at : kNone;
+// In few blocks, which mostly have nothing to do.
+__global__ void fill_words_if(const int* gate, const Pack<Fill, 3> regions, int64_t vectors) {
+  if (!*gate) return;
+  for (int64_t vector = thread_index(); vector < vectors; vector += gridDim.x * kBlock) {
+#pragma unroll
+    for (const Fill& region : regions.lane) fill_vector(region, vector);
   }
 }
 
-template <class Op, Form kForm>
-__global__ void FASTOPS_LAUNCH_BOUNDS(kAtomicThreads, kForm == Form::scalars ? 3 : 2)
-    collect(const __grid_constant__ Membership members, const Array src, const Op op,
-            const __grid_constant__ Elements elements, const Window window,
-            typename Op::Cell* cells) {
-  using Cell = typename Op::Cell;
-  __shared__ uint32_t owners[kSlots];
-  __shared__ Cell cached[kSlots];
-  for (int slot = threadIdx.x; slot < kSlots; slot += kAtomicThreads)
-    owners[slot] = kNone, cached[slot] = 0;
-  __syncthreads();
-
-  const Layout& layout = members.layout;
-  const uint32_t width = kForm == Form::scalars ? 1 : layout.width;
-  const int64_t stride = int64_t{gridDim.x} * kAtomicThreads;
-  for (int64_t first = thread_index(); first - threadIdx.x < elements.size;
-       first += kBatch * stride) {
-    int64_t segments[kBatch], offsets[kBatch];
-    uint32_t rows[kBatch], shifts[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const int64_t element = min_of(first + i * stride, elements.size - 1);
-      if constexpr (kForm == Form::strided) {
-        const auto [copy, row, column] = elements[element];
-        rows[i] = row, shifts[i] = layout.key_copy(copy) + column;
-        offsets[i] = layout.row_copy(copy) + layout.row_offset(row) + column;
-      } else {
-        rows[i] = kForm == Form::scalars ? element : elements.by_width.quotient(element);
-        shifts[i] = uint32_t(element) - rows[i] * width, offsets[i] = element;
-      }
-      segments[i] = members.index[rows[i]];
-    }
-    Pack<typename Op::Value, 1> values[kBatch] = {};
-    if (!std::is_same_v<Op, CountRows>) load_rows(src, 0, offsets, (1 << kBatch) - 1, values);
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      uint32_t at = first + i * stride < elements.size ? layout.key(rows[i], segments[i]) : kNone;
-      if (at != kNone)
-        at = (kForm == Form::strided ? layout.key_offset(at) : at * width) + shifts[i];
-      if (at - window.first >= window.size) at = kNone;
-      Cell cell = op.of(values[i][0], rows[i]);
-      // Lanes a row apart stand for all pairs. A few equal rows do not pay for merging.
-      const uint32_t other = __shfl_down_sync(kAllLanes, at, width);
-      const bool twin = at == other && at != kNone && threadIdx.x % kWarp + width < kWarp;
-      if (__popc(__ballot_sync(kAllLanes, twin)) >= min_of(4 * width, 20))
-        merge_equal_lanes<Op>(at, cell);
-      if (at == kNone) continue;
-      const uint32_t slot = at * 2654435769u >> (32 - kSlotBits);  // Fibonacci hashing
-      const uint32_t owner = atomicCAS(owners + slot, kNone, at);
-      owner == kNone || owner == at ? Op::add(cached + slot, cell) : Op::add(cells + at, cell);
-    }
-  }
-
-  __syncthreads();
-  for (int slot = threadIdx.x; slot < kSlots; slot += kAtomicThreads) {
-    if (owners[slot] != kNone) Op::add(cells + owners[slot], cached[slot]);
-  }
+RowOrder order_of(const Segmented& p, Cut cut, bool neighbours, int* alarm) {
+  const Messages* messages = messages_in(p.source);
+  if (!messages) return {p.members, p.dtype, cut, neighbours, alarm};
+  return {p.members, p.dtype, cut, neighbours, alarm, messages->source, messages->nodes};
 }
 
-// A thread turns one cell into its output, by the policy that every other strategy uses.
-template <class Policy, class Cell>
-__global__ void finish_cells(const __grid_constant__ Layout layout, const Array src,
-                             const Policy policy, const __grid_constant__ Elements outputs,
-                             const Cell* cells, const uint32_t* counts, const Reduced output) {
-  if (thread_index() >= outputs.size) return;
-  const auto [copy, key, column] = outputs[thread_index()];
-  const Place place(layout, copy, column);
-  const Cell cell = cells[layout.key_offset(key) + place.in_keys];
-  auto partial = empty_partial<1>(policy);
-  if constexpr (std::is_same_v<Cell, FindWinner::Cell>) {
-    // The value is read again, as the cell has lost the sign of a zero.
-    if (const uint32_t row = FindWinner::row_of(cell); row != kNone) {
-      fold(policy, partial, load_row<float, 1>(src, layout.row_offset(row) + place.in_rows), row);
-    }
+// Of the rows that hold their key's extreme, the first wins.
+template <class Form, class Source>
+__global__ void find_winners(const int32_t* ranks, uint32_t* winners, const Peak policy,
+                             const __grid_constant__ Source source,
+                             const __grid_constant__ RowOrder order) {
+  using Rows = Group<Form, kIsByNode<Source>>;
+  const Seat<Form> seat(order);
+  if (!seat.is_among(order.groups)) return;
+  const Rows group(order, seat.group, seat.vector);
+  typename Rows::Elements<> values;
+  typename Rows::Elements<int32_t> best;
+  read(source, group, values);
+  group.look_up(ranks, group.in_keys, best);
+  group.for_elements([&](int row, int i) {
+    const float value = values[row][i], extreme = bits_as<float>(policy.bits_of(best[row][i]));
+    if (group.joins[row] && (value == extreme || value != value))
+      atomicMin(winners + group.in_keys[row] + i, group.rows[row]);
+  });
+}
+
+template <class Source>
+void find_extremes(const Reduction& p, const Source& source, const AtomicBuffers& buffers,
+                   int* alarm, Stream stream) {
+  const Outdoing op{Peak::of(p.reducer.reduce)};
+  const RowOrder order = order_of(p, Cut::single, true, alarm);
+  visit_form<Cut::single, false>(
+      order, [&]<class Form>(Form) { collect<Form>(order, source, op, {buffers.cells}, stream); });
+  if (!p.reducer.names_winners) return;
+  const RowOrder again = order_of(p, cut_for_moving(run_of(p)), false, nullptr);
+  visit_form<Cut::aligned, false>(again, [&]<class Form>(Form) {
+    launch(find_winners<Form, Source>, again.grid(), stream,
+           static_cast<const int32_t*>(buffers.cells), buffers.winners, op.policy, source, again);
+  });
+}
+
+// Turns cells into results, by the policy that the other strategies use. A thread has one.
+template <class Policy>
+__global__ void finish_cells(const __grid_constant__ Layout layout, const Policy policy,
+                             const Peak peak, const AtomicBuffers buffers,
+                             const __grid_constant__ Reduced output) {
+  if (thread_index() >= layout.keys * layout.copies * layout.width) return;
+  const int64_t line = thread_index() / layout.width, copy = line / layout.keys;
+  const uint32_t key = line - copy * layout.keys;
+  Place place(layout, {1, layout.width}, 0, thread_index() - line * layout.width);
+  place.in_keys += layout.key_copy(copy);
+  const int64_t at = place.in_keys + layout.key_offset(key);
+  Partial<Policy, 1> partial{.count = buffers.counts ? buffers.counts[key] : 0};
+  if constexpr (std::is_same_v<Policy, Extreme<float>>) {
+    const int32_t rank = static_cast<const int32_t*>(buffers.cells)[at];
+    auto& [value, row] = partial.states[0];
+    value = policy.orient(bits_as<float>(peak.bits_of(rank)));
+    row = rank == Outdoing::kNothing ? kNone : buffers.winners ? buffers.winners[at] : 0;
   } else {
-    partial = {{{cell}}, counts ? counts[key] : 0};
+    partial.states[0] = {static_cast<const typename Policy::Value*>(buffers.cells)[at]};
   }
-  write_results(layout, output, policy, place, key, partial);
+  Reduced results = output;
+  results.counts = nullptr;
+  write_results(layout, results, policy, place, key, partial);
 }
 
-template <class Op>
-void collect_into(typename Op::Cell* cells, const Membership& members, const Array& src, Op op,
-                  Stream stream) {
-  const Elements elements(members.layout, members.layout.rows);
-  const int64_t size = members.layout.key_elements(), bytes = size * sizeof(*cells);
-  const GpuLimits gpu = gpu_limits();
-  const bool scalars = elements.form == Form::scalars;
-  const auto kernel = scalars                         ? collect<Op, Form::scalars>
-                      : elements.form == Form::matrix ? collect<Op, Form::matrix>
-                                                      : collect<Op, Form::strided>;
-  const int64_t blocks =
-      min_of(ceil_div(elements.size, kAtomicThreads), (scalars ? 3 : 2) * gpu.multiprocessors);
-  // Atomics on cells that have left the L2 cache cost more than reading the data a few times over.
-  int64_t passes = ceil_div(bytes, gpu.l2_bytes / 2);
-  if (passes > (scalars ? 4 : 2) || elements.size < size) passes = 1;
-  fill_bytes(cells, 0, bytes, stream);
-  for (int64_t first = 0, step = ceil_div(size, passes); first < size; first += step) {
-    launch(kernel, {blocks, kAtomicThreads}, stream, members, src, op, elements,
-           {uint32_t(first), uint32_t(min_of(step, size - first))}, cells);
+// The same for a compact matrix with no `initial` and no `arg`. A thread has kCells in a row.
+template <bool kIsExtreme, int kCells>
+__device__ __forceinline__ void finish_in_line(const int32_t* cells, const uint32_t* counts,
+                                               const Divisor<int32_t>& by_width, const Peak& peak,
+                                               const Array& output, int32_t at) {
+  const Pack<int32_t, kCells> words = load_pack<kCells>(cells + at);
+  Pack<float, kCells> values;
+#pragma unroll
+  for (int i = 0; i < kCells; ++i) {
+    values[i] = kIsExtreme ? peak.finish({words[i]}, 0) : bits_as<float>(words[i]);
+    if (!kIsExtreme && counts) values[i] /= float(max_of(counts[by_width.quotient(at + i)], 1));
   }
+  store_row(output, at, values);
 }
 
-// The same keys, for data that has one element in each row.
-Membership keys_alone(Membership members) {
-  Layout& layout = members.layout;
-  layout.width = layout.copies = 1;
-  layout.key_offset = {};
-  layout.key_offset.add(layout.keys, 1);
-  return members;
-}
-
-template <class Op, class Policy>
-void run(const Reduction& p, const CudaBuffers& buffers, Op op, Policy policy, Stream stream) {
-  using Cell = typename Op::Cell;
-  const Array src = std::get<PlainRows>(p.source).values;
-  if (is_plain_sum(p)) return collect_into(p.output.values.as<Cell>(), p.members, src, op, stream);
-  Cell* cells = reinterpret_cast<Cell*>(buffers.cells);
-  collect_into(cells, p.members, src, op, stream);
-  if (buffers.counts) collect_into(buffers.counts, keys_alone(p.members), src, CountRows{}, stream);
-  const Elements outputs(p.layout(), p.layout().keys);
-  launch(finish_cells<Policy, Cell>, grid_for(outputs.size), stream, p.layout(), src, policy,
-         outputs, cells, buffers.counts, p.output);
+template <bool kIsExtreme>
+__global__ void finish_matrix(const int32_t* cells, const uint32_t* counts, const Array output,
+                              const Divisor<int32_t> by_width, const Peak peak, int32_t size) {
+  const int32_t thread = blockIdx.x * kBlock + threadIdx.x, whole = size >> 2;
+  if (thread < whole) {
+    finish_in_line<kIsExtreme, 4>(cells, counts, by_width, peak, output, 4 * thread);
+  } else if (const int32_t at = 3 * whole + thread; at < size) {
+    finish_in_line<kIsExtreme, 1>(cells, counts, by_width, peak, output, at);
+  }
 }
 
 }  // namespace
 
-void reduce_by_atomics(const Reduction& p, const CudaBuffers& buffers, Stream stream) {
-  if (p.reducer.is_extreme()) {
-    const auto policy = Extreme<float>::of(p.reducer.reduce);
-    return run(p, buffers, FindWinner{policy}, policy, stream);
+void fill(const Pack<Fill, 3>& regions, Stream stream, const int* gate) {
+  int64_t vectors = 0;
+  for (const Fill& region : regions.lane) vectors = max_of(vectors, max_of(region.words / 4, 3));
+  if (gate) {
+    const int64_t blocks = min_of(grid_for(vectors).blocks, 2 * gpu_limits().multiprocessors);
+    return launch(fill_words_if, {blocks}, stream, gate, regions, vectors);
   }
-  visit_among<float, double>(traits_of(p.dtype).computed_in, [&]<class Value>(Value) {
-    const Sum<Value, Value> policy{{}, p.reducer.reduce == Reduce::mean};
-    run(p, buffers, AddValues<Value>{}, policy, stream);
+  launch(regions[2].words   ? fill_words<3>
+         : regions[1].words ? fill_words<2>
+                            : fill_words<1>,
+         grid_for(vectors), stream, regions);
+}
+
+Cut cut_for_adding(int64_t width, int64_t run, bool allows_windows) {
+  const bool has_vector_atomics = gpu_limits().capability >= 90;
+  return choose<Cut>({
+      {Cut::aligned, "scatter.cuda.vector_atomics", run % 4 == 0, has_vector_atomics},
+      {Cut::windows, "scatter.cuda.window_atomics",
+       run % 4 && allows_windows && run == width && width > 1, has_vector_atomics},
+      {Cut::single, "scatter.cuda.scalar_atomics", true},
   });
+}
+
+Collection begin_collection(const Reduction& p, const AtomicBuffers& buffers, Stream stream) {
+  const int64_t size = p.layout().key_elements();
+  if (p.reducer.is_extreme()) {
+    fill({{{buffers.cells, size, uint32_t(Outdoing::kNothing)},
+           {buffers.winners, buffers.winners ? size : 0, kNone}}},
+         stream);
+  } else {
+    fill({{{buffers.cells, size * computed_size_of(p.dtype) / 4},
+           {buffers.counts, buffers.counts ? p.layout().keys : 0}}},
+         stream);
+  }
+  return {buffers.cells, buffers.counts};
+}
+
+void finish_collection(const Reduction& p, const AtomicBuffers& buffers, Stream stream) {
+  const Reduce reduce = p.reducer.reduce;
+  const Reduced& output = p.output;
+  if (reduce == Reduce::sum && buffers.cells == output.values.data && !output.initial) return;
+  const Layout& layout = p.layout();
+  const int64_t size = layout.key_elements();
+  const Peak peak = Peak::of(reduce);
+  if (suits_compact_form(layout, p.dtype, 0) && !output.initial && !output.arg) {
+    return launch(p.reducer.is_extreme() ? finish_matrix<true> : finish_matrix<false>,
+                  grid_for(size / 4 + 3), stream, static_cast<const int32_t*>(buffers.cells),
+                  buffers.counts, output.values, Divisor<int32_t>(layout.width), peak, size);
+  }
+  const auto finish = [&]<class Policy>(const Policy& policy) {
+    launch(finish_cells<Policy>, grid_for(size), stream, layout, policy, peak, buffers, output);
+  };
+  if (p.reducer.is_extreme()) return finish(Extreme<float>::of(reduce));
+  if (p.dtype == DType::f64) return finish(Sum<double, double>{{}, false});
+  finish(Sum<float, float>{{}, reduce == Reduce::mean});
+}
+
+void reduce_by_atomics(const Reduction& p, const AtomicBuffers& buffers, int* alarm,
+                       Stream stream) {
+  const Collection job = begin_collection(p, buffers, stream);
+  std::visit(
+      [&]<class Kind>(const Kind& source) {
+        if constexpr (std::is_same_v<Kind, PlainRows> || std::is_same_v<Kind, Messages>) {
+          if (p.reducer.is_extreme()) return find_extremes(p, source, buffers, alarm, stream);
+        }
+        if constexpr (!std::is_same_v<Kind, Exponentials>) {  // which only a CPU sums
+          const Cut cut = cut_for_adding(p.layout().width, run_of(p), true);
+          add_up(order_of(p, cut, true, alarm), source, job, stream);
+        }
+      },
+      p.source);
+  finish_collection(p, buffers, stream);
 }
 
 }  // namespace fastops::scatter

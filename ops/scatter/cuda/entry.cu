@@ -1,30 +1,11 @@
 // Runs a reduction or a softmax by its plan.
-#include <span>
-
-#include "core/cuda/check.cuh"
+#include "scatter/cuda/checking.h"
 #include "scatter/cuda/passes.h"
 #include "scatter/cuda/team.cuh"
 #include "scatter/entries.h"
 
 namespace fastops::scatter {
 namespace {
-
-// One wait serves them all.
-void check_indices(std::span<const IndexCheck> checks, Stream stream) {
-  std::optional<Alarm> alarm;
-  for (const auto& [index, rule] : checks) {
-    if (!index) continue;
-    if (!alarm) alarm.emplace(stream);
-    watch(index, rule, *alarm, stream);
-  }
-  if (!alarm || !alarm->wait()) return;
-  for (const auto& [index, rule] : checks) explain(index, rule, stream);
-}
-
-// The op has nothing else to write.
-void return_grouping(const Segmented& p, Arena& arena, Stream stream) {
-  if (p.returned_grouping) sort_rows(p.members, *p.returned_grouping, nullptr, {}, arena, stream);
-}
 
 // The grouping that the call has, or else a new one.
 Grouping grouping_of(const Segmented& p, const CudaBuffers& buffers, Arena& arena, Stream stream) {
@@ -46,7 +27,7 @@ __global__ void fill_integers(Array values, int64_t count, int64_t value) {
 // As if every segment were empty.
 void fill_output(const Reduction& p, Stream stream) {
   const Reduced& output = p.output;
-  const int64_t count = p.layout().key_elements(), bytes = count * size_of(p.dtype);
+  const int64_t count = p.layout().key_elements(), bytes = count * size_of(output.values.dtype);
   const double value = p.reducer.of_nothing();
   if (output.initial) {
     check_cuda(cudaMemcpyAsync(output.values.data, output.initial.data, bytes,
@@ -63,41 +44,44 @@ void fill_output(const Reduction& p, Stream stream) {
   if (output.counts) fill_bytes(output.counts, 0, p.layout().keys * sizeof(uint32_t), stream);
 }
 
-}  // namespace
-
-void run_on_cuda(const Reduction& p, void* scratch, Stream stream) {
-  check_indices(p.checks, stream);
-  Arena arena(scratch);
-  if (!p.output.values) {
-    fill_output(p, stream);  // it may still have counts
-    return return_grouping(p, arena, stream);
-  }
-  const CudaPlan plan = plan_on_gpu(p);
+void reduce(const Reduction& p, Arena arena, Checking& checking, Stream stream) {
+  if (!p.output.values) return fill_output(p, stream);  // it may still have counts
+  const CudaPlan plan = plan_on_gpu(p, p.output);
+  if (plan.strategy == CudaStrategy::atomics)
+    return reduce_by_atomics(p, {arena, p, p.output}, checking.hand_over(), stream);
   const CudaBuffers buffers(arena, p, plan);
-  if (plan.strategy == CudaStrategy::atomics) return reduce_by_atomics(p, buffers, stream);
   const Grouping grouping = grouping_of(p, buffers, arena, stream);
   const Source source =
       plan.edges == EdgeAccess::lined_up ? line_up_edges(p, grouping, buffers, stream) : p.source;
   if (plan.bounds == Bounds::runs) fill_output(p, stream);
-  visit_teams(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
+  visit_vectors(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
     reduce_grouped<Value, Vector::value>(p, source, {p.layout(), grouping, plan, buffers}, stream);
   });
 }
 
-void run_on_cuda(const Softmax& p, void* scratch, Stream stream) {
-  check_indices({&p.check, 1}, stream);
-  Arena arena(scratch);
-  if (!p.output) return return_grouping(p, arena, stream);
-  const CudaPlan plan = plan_on_gpu(p);
+void softmax(const Softmax& p, Arena arena, Checking& checking, Stream stream) {
+  const CudaPlan plan = plan_on_gpu(p, {});
+  if (plan.strategy == CudaStrategy::atomics)
+    return softmax_by_atomics(p, {arena, p, {}}, checking.hand_over(), stream);
   const CudaBuffers buffers(arena, p, plan);
   const Grouping grouping = grouping_of(p, buffers, arena, stream);
-  visit_teams(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
-    if constexpr (std::is_integral_v<Value>) {
-      reject_dtype(p.dtype);
-    } else {
-      softmax_grouped<Value, Vector::value>(p, {p.layout(), grouping, plan, buffers}, stream);
-    }
+  visit_float_vectors(p.dtype, plan.teams, [&]<class Value, class Vector>(Value, Vector) {
+    softmax_grouped<Value, Vector::value>(p, {p.layout(), grouping, plan, buffers}, stream);
   });
+}
+
+}  // namespace
+
+void run_on_cuda(const Reduction& p, void* scratch, Stream stream) {
+  Checking checking(p.checks, stream);
+  reduce(p, Arena(scratch), checking, stream);
+  checking.finish();
+}
+
+void run_on_cuda(const Softmax& p, void* scratch, Stream stream) {
+  Checking checking(p.checks, stream);
+  if (p.output) softmax(p, Arena(scratch), checking, stream);
+  checking.finish();
 }
 
 }  // namespace fastops::scatter

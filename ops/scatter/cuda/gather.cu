@@ -1,123 +1,135 @@
-// Gives each row its key's values. A team of column lanes writes a few rows.
-#include "core/cuda/check.cuh"
+// Gives each row something of its key's: a gather, and the last step of a softmax's gradient.
 #include "core/strategy.h"
-#include "scatter/cuda/jobs.cuh"
-#include "scatter/entries.h"
+#include "scatter/cuda/checking.h"
+#include "scatter/cuda/row_order.cuh"
+#include "scatter/steps.h"
 
 namespace fastops::scatter {
 namespace {
 
-enum class GatherStrategy {
-  // Rows go in the order of their keys, so each key's values come from memory once, and from the
-  // caches after that. Wins on wide rows, whose writes fill whole sectors wherever they land.
-  in_key_order,
-  in_row_order,
+struct Selection {
+  Indices winners;
+  const uint32_t* counts;
+  const uint32_t* order;  // if the index is a grouping's keys
 };
 
-constexpr int kRows = 4;
-
-struct Gathering {
-  Membership members;
-  GatherStrategy strategy;
-  Grouping grouping;
-  Teams teams;
-  Numbering numbering;
-  int spacing_bits;  // between a team's rows, so that neighbouring teams have neighbouring ones
-  Array values, output;
-  const int64_t* arg;
-};
-
-template <class Value, int kVector, bool kSelects, bool kFlat>
-__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, kSelects ? 4 : 6)
-    gather_rows(const __grid_constant__ Gathering p) {
-  const Layout& layout = p.members.layout;
-  const int64_t team = thread_index() >> p.teams.column_bits;
-  if (team >= p.numbering.teams) return;
-  const auto [copy, unit, row_slice] = p.numbering.split(p.teams, team);
-  const Place place(layout, p.teams, copy, row_slice);
-  if (!place.active) return;
-
-  const uint32_t within = unit % (1 << p.spacing_bits);
-  const int64_t first = int64_t{unit - within} * kRows + within;
-  const auto position = [&](int i) { return first + (i << p.spacing_bits); };
-  uint32_t rows[kRows], keys[kRows];
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) rows[i] = min_of(position(i), layout.rows - 1);
-  if (p.strategy == GatherStrategy::in_key_order) {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      keys[i] = p.grouping.keys[rows[i]], rows[i] = p.grouping.order[rows[i]];
-    }
-  } else {
-    int64_t segments[kRows];
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) segments[i] = p.members.index[rows[i]];
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) keys[i] = layout.key(rows[i], segments[i]);
-  }
-  int64_t from[kRows];
-  unsigned present = 0;
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    present |= unsigned{keys[i] < uint32_t(layout.keys)} << i;
-    from[i] = layout.key_offset(keys[i], kFlat);
-  }
-
-  Pack<Value, kVector> values[kRows];
-  Pack<int64_t, kVector> args[kRows] = {};
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    if (kSelects && present & 1 << i) args[i] = load_pack<kVector>(p.arg + from[i] + place.in_keys);
-  }
-  load_rows(p.values, place.in_keys, from, present, values);
-
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    if (position(i) >= layout.rows || rows[i] >= uint32_t(layout.rows)) continue;
-    if constexpr (kSelects) {
-      const uint32_t along_axis = kFlat ? rows[i] : layout.position(rows[i]);
-#pragma unroll
-      for (int j = 0; j < kVector; ++j) {
-        if (uint32_t(args[i][j]) != along_axis) values[i][j] = 0;
-      }
-    }
-    store_row(p.output, layout.row_offset(rows[i], kFlat) + place.in_rows, values[i]);
-  }
+// Only the low word of each matters.
+template <class Group>
+__device__ __forceinline__ void load_winners(const Indices& winners, const Group& group,
+                                             typename Group::Elements<uint32_t>& positions) {
+  const uint32_t* words = static_cast<const uint32_t*>(winners.data);
+  if (!winners.is_64) return group.look_up(words, group.in_keys, positions);
+  group.for_elements([&](int row, int i) {
+    positions[row][i] = group.joins[row] ? words[2 * int64_t{group.in_keys[row] + i}] : 0;
+  });
 }
 
-template <class Value, int kVector, bool kSelects>
-auto kernel_for(const Layout& layout) {
-  return layout.flat ? gather_rows<Value, kVector, kSelects, true>
-                     : gather_rows<Value, kVector, kSelects, false>;
+// kIsPlain promises an empty selection.
+template <class Form, bool kIsPlain>
+__global__ void gather_rows(const Array values, const Array output, const Selection selection,
+                            const __grid_constant__ RowOrder order) {
+  using Rows = Group<Form>;
+  using Value = typename Form::Value;
+  const Seat<Form> seat(order);
+  if (!seat.is_among(order.groups)) return;
+  Rows group(order, seat.group, seat.vector);
+  typename Rows::Elements<> rows;
+  typename Rows::Elements<uint32_t> positions;
+  uint32_t shares[Rows::kRows];
+  const bool selects = !kIsPlain && selection.winners, divides = !kIsPlain && selection.counts;
+  if (Form::kIsCompact && !kIsPlain && selection.order)
+    group.move_rows(selection.order, order.rows);
+  if (selects) load_winners(selection.winners, group, positions);
+  if (divides) {
+#pragma unroll
+    for (int i = 0; i < Rows::kRows; ++i)
+      shares[i] = group.joins[i] ? selection.counts[group.keys[i]] : 1;
+  }
+  group.look_up(values, group.in_keys, rows);
+  if (selects) {
+    group.for_elements([&](int row, int i) {
+      const uint32_t own =
+          Form::kIsCompact ? group.rows[row] : order.layout.position(group.rows[row]);
+      if (positions[row][i] != own) rows[row][i] = 0;
+    });
+  }
+  if (divides)
+    group.for_elements([&](int row, int i) { rows[row][i] *= Value(1) / max_of(shares[row], 1); });
+  group.store(output, rows);
+  group.check(order);
+}
+
+template <class Form, class Value = typename Form::Value>
+__global__ void differentiate_rows(const Array softmax, const Array backprop, const Value* sums,
+                                   bool log, const Array gradient,
+                                   const __grid_constant__ RowOrder order) {
+  const Seat<Form> seat(order);
+  if (!seat.is_among(order.groups)) return;
+  const Group<Form> group(order, seat.group, seat.vector);
+  typename Group<Form>::Elements<> outputs, outer, totals;
+  group.load(softmax, outputs);
+  group.load(backprop, outer);
+  group.look_up(sums, group.in_keys, totals);
+  const auto apply = [&](auto derivative) {
+    group.for_elements([&](int row, int i) {
+      const Value result = derivative(outputs[row][i], outer[row][i], totals[row][i]);
+      outer[row][i] = group.joins[row] ? result : 0;
+    });
+  };
+  if (log) {
+    apply([](auto... terms) { return SoftmaxGradient::of_log_softmax(terms...); });
+  } else {
+    apply([](auto... terms) { return SoftmaxGradient::of_softmax(terms...); });
+  }
+  group.store(gradient, outer);
+}
+
+// Each key's values then come from memory once, and from the caches after that. It wins on wide
+// rows, whose writes fill whole sectors wherever they land.
+bool goes_by_key(const Gather& p) {
+  const Layout& layout = p.members.layout;
+  const bool possible = p.grouping && p.grouping->order &&
+                        suits_compact_form(layout, p.values.dtype, 0) && !p.checks[0].index;
+  return choose<bool>({
+      {true, "scatter.cuda.gather_in_key_order", possible,
+       layout.width >= 32 && layout.key_elements() * size_of(p.values.dtype) > 16 << 20},
+      {false, "scatter.cuda.gather_in_row_order", true},
+  });
 }
 
 }  // namespace
 
 void run_on_cuda(const Gather& p, void*, Stream stream) {
-  check(p.check.index, p.check.rule, stream);
-  if (!p.output) return;
-  const Layout& layout = p.members.layout;
-  const GatherStrategy strategy = choose<GatherStrategy>({
-      {GatherStrategy::in_key_order, "scatter.cuda.gather_in_key_order",
-       p.grouping && p.grouping->order, !layout.is_narrow()},
-      {GatherStrategy::in_row_order, "scatter.cuda.gather_in_row_order", true},
-  });
-  const Teams teams(Teams::vector_for(p.values.dtype, layout.width), layout.width);
-  const int spacing_bits = min_of(8 - teams.column_bits, ceil_log2(ceil_div(layout.rows, kRows)));
-  const Gathering job{
-      .members = p.members,
-      .strategy = strategy,
-      .grouping = p.grouping.value_or(Grouping{}),
-      .teams = teams,
-      .numbering = {layout, teams, round_up(ceil_div(layout.rows, kRows), 1 << spacing_bits)},
-      .spacing_bits = spacing_bits,
-      .values = p.values,
-      .output = p.output,
-      .arg = p.arg};
-  visit_teams(p.values.dtype, teams, [&]<class Value, class Vector>(Value, Vector) {
-    launch(p.arg ? kernel_for<Value, Vector::value, true>(layout)
-                 : kernel_for<Value, Vector::value, false>(layout),
-           grid_for(job.numbering.teams << teams.column_bits), stream, job);
+  Checking checking(p.checks, stream);
+  if (p.output) {
+    const Layout& layout = p.members.layout;
+    const bool by_key = goes_by_key(p);
+    const Indices index = by_key ? Indices(p.grouping->keys, layout.rows) : p.members.index;
+    const RowOrder order({layout, index}, p.values.dtype, cut_for_moving(layout.width), by_key,
+                         checking.hand_over());
+    const Selection selection{p.winners, p.counts, by_key ? p.grouping->order : nullptr};
+    const auto gather = [&]<class Form>(Form) {
+      const bool is_plain = !p.winners && !p.counts && !by_key;
+      launch(is_plain ? gather_rows<Form, Form::kIsCompact> : gather_rows<Form, false>,
+             order.grid(), stream, p.values, p.output, selection, order);
+    };
+    is_float(p.values.dtype) ? visit_form<Cut::aligned>(order, gather)
+                             : gather(Form<int64_t, Cut::single, false>{});
+  }
+  checking.finish();
+}
+
+void run_on_cuda(const SoftmaxGradient& p, void* scratch, Stream stream) {
+  Arena arena(scratch);
+  const Tabulation tables(arena, p, Device::cuda);
+  if (const auto& sort = tables.renumbering) run_on_cuda(sort->problem, sort->scratch, stream);
+  run_on_cuda(tables.sums, tables.scratch, stream);
+  if (!p.gradient) return;
+  const RowOrder order(tables.members, p.dtype, cut_for_moving(p.layout().width), false, nullptr);
+  visit_form<Cut::aligned>(order, [&]<class Form>(Form) {
+    launch(differentiate_rows<Form>, order.grid(), stream, p.softmax, p.backprop,
+           tables.sums.output.values.as<typename Form::Value>(),
+           p.reducer.reduce == Reduce::log_softmax, p.gradient, order);
   });
 }
 

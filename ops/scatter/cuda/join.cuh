@@ -110,7 +110,7 @@ __global__ void __launch_bounds__(kBlock)
   if (key != kNone) found[atomicAdd(&count, 1)] = {unit, key};
   __syncthreads();
 
-  const Place place(t.layout, joiners.teams, parts.copy, parts.row_slice);
+  const Place place = Place::in_team(t.layout, joiners.teams, parts.copy, parts.row_slice);
   for (int done = 0; done < count; done += kBlock >> joiners.teams.bits()) {
     const auto describe = [&](int team) {
       if (done + team >= count) return JoinTask{{{}, place}};
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(kBlock)
 template <class Policy, int kVector, class Sink>
 void join_pieces(const Traversal& t, const CudaPlan& plan, const Policy& policy, const Sink& sink,
                  Partial<Policy, kVector>* slots, Stream stream) {
-  const Teams teams(kVector, t.layout.width, 3);
+  const Teams teams(Vectors(plan.teams), 3);
   const int bundle_bits = plan.pieces > part_size(1 << 14, 8) ? part_size(5, 2) : 0;
   const int shared = shared_bytes_to_share_out<Partial<Policy, kVector>>(teams, kBlock);
   const auto run = [&](bool of_bundles, uint32_t units, uint32_t span, uint32_t longest) {

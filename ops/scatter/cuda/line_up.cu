@@ -38,7 +38,7 @@ Source line_up_edges(const Segmented& p, const Grouping& grouping, const CudaBuf
   Source source = p.source;
   auto* winning = std::get_if<WinningMessages>(&source);
   Messages& messages = winning ? *winning : std::get<Messages>(source);
-  visit_among<Half, BFloat, float>(p.dtype, [&]<class T>(T) {
+  visit_among<Half, BFloat, float>(messages.weights.dtype, [&]<class T>(T) {
     using Word = std::conditional_t<kIs16BitFloat<T>, uint16_t, uint32_t>;
     launch(line_up<Word>, grid_for(ceil_div(count, kEdgesPerThread)), stream, messages,
            grouping.order, count, buffers.nodes, reinterpret_cast<Word*>(buffers.weights));

@@ -37,6 +37,8 @@ void softmax_grouped(const Softmax& p, const GroupedRows& rows, Stream stream);
 Source line_up_edges(const Segmented& p, const Grouping& grouping, const CudaBuffers& buffers,
                      Stream stream);
 
-void reduce_by_atomics(const Reduction& p, const CudaBuffers& buffers, Stream stream);
+// `alarm`, unless null, is set at an index that is too large.
+void reduce_by_atomics(const Reduction& p, const AtomicBuffers& buffers, int* alarm, Stream stream);
+void softmax_by_atomics(const Softmax& p, const AtomicBuffers& buffers, int* alarm, Stream stream);
 
 }  // namespace fastops::scatter

@@ -1,7 +1,7 @@
 #include "scatter/cuda/plan.h"
 
 #include "core/strategy.h"
-#include "scatter/entries.h"
+#include "scatter/steps.h"
 
 namespace fastops::scatter {
 namespace {
@@ -24,57 +24,37 @@ int64_t piece_bytes(const Segmented& p, const Teams& teams) {
   return 2 * p.layout().copies * teams.row_vectors * partial_bytes(p, teams.vector);
 }
 
-// An extreme and its row must share 64 bits.
-int64_t atomic_cell_bytes(const Segmented& p) {
-  return p.layout().key_elements() * (p.reducer.is_extreme() ? 8 : computed_size_of(p.dtype));
-}
-
-bool allows_atomics(const Segmented& p) {
-  const bool sum = p.reducer.is_sum() && !p.deterministic;
-  const bool extreme = p.reducer.is_extreme() && p.dtype != DType::f64;
-  return (sum || extreme) && is_float(p.dtype) && p.has_plain_rows() && p.layout().is_narrow() &&
-         !p.grouping && p.layout().key_elements() <= kMaxKeys;
-}
-
-const Messages* messages_of(const Segmented& p) {
-  const Messages* winning = std::get_if<WinningMessages>(&p.source);
-  return winning ? winning : std::get_if<Messages>(&p.source);
-}
-
 // What message passing reads at random, for each column. 0 if it reads few rows twice.
 int64_t reused_column_bytes(const Segmented& p) {
-  const Messages* messages = messages_of(p);
+  const Messages* messages = messages_in(p.source);
   if (!messages || p.layout().rows < 4 * messages->nodes) return 0;
   const bool has_winners = std::holds_alternative<WinningMessages>(p.source);
   return messages->nodes * (size_of(p.dtype) + has_winners * sizeof(uint32_t));
 }
 
-int vector_of(const Segmented& p) {
-  const int64_t run = messages_of(p) ? messages_of(p)->head_width : p.layout().width;
-  return p.layout().is_narrow() ? 1 : Teams::vector_for(p.dtype, run);
-}
-
-Teams teams_of_one_row_lane(const Segmented& p, int most_column_bits = 5) {
-  Teams teams(vector_of(p), p.layout().width, most_column_bits);
+// Of the strategies that give each segment a team.
+Teams teams_of_one_row_lane(const Segmented& p) {
+  const int64_t width = p.layout().width;
+  if (p.layout().is_narrow()) return Teams({1, width});
+  Teams teams(Vectors::for_moving(p.dtype, width, run_of(p)));
   if (teams.vector > 1) teams.column_bits = max_of(teams.column_bits, kVectorBatchBits);
   return teams;
 }
 
 // Narrower, if the cache can then hold their slice of all the nodes.
 Teams streaming_teams(const Segmented& p) {
-  const int64_t bytes = vector_of(p) * reused_column_bytes(p);
-  for (int bits = 5; bits >= 3; --bits) {
-    if (bytes << bits <= part_size(kCachedBytes, 4096)) return teams_of_one_row_lane(p, bits);
+  const Vectors vectors = Vectors::for_moving(p.dtype, p.layout().width, run_of(p));
+  const int64_t bytes = vectors.vector * reused_column_bytes(p);
+  for (int bits = 5; bits >= 3 && !vectors.step; --bits) {
+    if (bytes << bits <= part_size(kCachedBytes, 4096)) return Teams(vectors, bits);
   }
-  return teams_of_one_row_lane(p);
+  return Teams(vectors);
 }
 
-// Whether the two strategies for wide rows have a kernel.
-bool is_common(const Segmented& p) {
-  const Layout& layout = p.layout();
-  const bool few_nodes = !messages_of(p) || messages_of(p)->nodes <= kMaxKeys;
-  return vector_of(p) > 1 && (p.reducer.is_sum() || p.reducer.is_extreme()) && !p.has_initial &&
-         layout.flat && layout.copies == 1 && layout.width <= 1 << 20 && few_nodes;
+// Whether `row_streams` and `short_segments` have a kernel.
+bool is_common(const Segmented& p, const Reduced& output, const Teams& teams) {
+  return teams.vector > 1 && (p.reducer.is_sum() || p.reducer.is_extreme()) && !output.initial &&
+         p.layout().is_matrix() && p.layout().width <= 1 << 20;
 }
 
 // As many row lanes as the usual segment gives a few batches each. Where that leaves the GPU short
@@ -89,7 +69,7 @@ Teams teams_for(const Segmented& p, int64_t segments) {
       const int64_t threads = segments * layout.copies * teams.row_slices() * 32;
       if (threads >= kBusyThreads || teams.column_bits <= 3 || layout.rows > kSmallRows) break;
       const int row_bits = teams.row_bits;
-      teams = Teams(vector, layout.width, teams.column_bits - 1);
+      teams = Teams(Vectors(teams), teams.column_bits - 1);
       teams.row_bits = row_bits;
     }
     ++teams.row_bits;
@@ -98,7 +78,7 @@ Teams teams_for(const Segmented& p, int64_t segments) {
 }
 
 EdgeAccess edge_access(const Segmented& p) {
-  const Messages* messages = messages_of(p);
+  const Messages* messages = messages_in(p.source);
   if (!messages) return EdgeAccess::through_order;
   const bool possible = !p.grouping || p.grouping->order;
   const int64_t rows = p.layout().rows,
@@ -130,11 +110,10 @@ int64_t sort_bytes(const Layout& layout) {
   return bytes_of<CudaSort::Buffers>(CudaSort(layout), layout.rows);
 }
 
-int64_t scratch_of(const Segmented& p, bool has_output) {
-  if (!has_output) return p.returned_grouping ? sort_bytes(p.layout()) : 0;
-  const CudaPlan plan = plan_on_gpu(p);
-  const bool sorts = plan.strategy != CudaStrategy::atomics && !p.grouping;
-  return bytes_of<CudaBuffers>(p, plan) + (sorts ? sort_bytes(p.layout()) : 0);
+int64_t scratch_of(const Segmented& p, const Reduced& output) {
+  const CudaPlan plan = plan_on_gpu(p, output);
+  if (plan.strategy == CudaStrategy::atomics) return bytes_of<AtomicBuffers>(p, output);
+  return bytes_of<CudaBuffers>(p, plan) + (p.grouping ? 0 : sort_bytes(p.layout()));
 }
 
 }  // namespace
@@ -173,12 +152,77 @@ CudaSort::Buffers::Buffers(Arena& arena, const CudaSort& sort, int64_t rows)
             arena.take<uint32_t>(sort.passes > 1 ? rows : 0)},
       sorter(arena, sort.strategy == SortStrategy::cub ? rows : 0) {}
 
-bool is_plain_sum(const Segmented& p) {
-  return p.reducer.reduce == Reduce::sum && !p.has_initial &&
-         p.dtype == traits_of(p.dtype).computed_in;
+Vectors Vectors::apart(int64_t width) {
+  Vectors vectors(4, width);
+  vectors.step = min_of(ceil_div(width, 4), 32);
+  vectors.row_vectors = width / 128 * 32 + min_of(width % 128, vectors.step);
+  return vectors;
 }
 
-CudaPlan plan_on_gpu(const Segmented& p) {
+Vectors Vectors::for_moving(DType dtype, int64_t width, int64_t run) {
+  if (traits_of(dtype).computed_in != DType::f32) return {1, width};
+  if (run % 4 == 0) return {4, width};
+  return run == width ? apart(width) : Vectors(1, width);
+}
+
+int64_t run_of(const Segmented& p) {
+  const Messages* messages = messages_in(p.source);
+  return messages ? messages->head_width : p.layout().width;
+}
+
+bool allows_atomics(const Segmented& p) {
+  const bool may_vary = !p.deterministic && !p.grouping;
+  const bool is_single = traits_of(p.dtype).computed_in == DType::f32;
+  const bool adds = p.reducer.is_sum() || p.reducer.is_softmax();
+  const bool has_kernel = is_single ? adds || p.reducer.is_extreme()
+                                    : p.dtype == DType::f64 && p.reducer.reduce == Reduce::sum;
+  const Layout& layout = p.layout();
+  return has_kernel && (may_vary || !adds) && layout.rows > 0 && layout.keys > 0 &&
+         layout.key_elements() <= kMaxKeys;
+}
+
+// A sort has a dozen launches, and then costs about as much as moving 35 floats of each row.
+bool atomics_win(const Segmented& p, const Reduced& output) {
+  const Layout& layout = p.layout();
+  if (bytes_of<AtomicBuffers>(p, output) > p.scratch_limit) return false;
+  if (p.grouping) return layout.is_narrow() && p.grouping->order && layout.row_elements() < 1 << 23;
+  const int64_t columns = layout.width * layout.copies, elements = layout.row_elements();
+  if (p.reducer.is_softmax()) return layout.keys <= 4 * layout.rows;
+  if (p.reducer.names_winners) return columns < 16 || elements < (columns < 64 ? 1 << 25 : 1 << 23);
+  return columns < 100 || elements < 50'000'000;
+}
+
+// Without a cache, a chain of atomics may be as long as the input, and lose digits.
+bool caches_cells(const Layout& layout) {
+  const bool has_long_segments = layout.rows >= 256 * layout.keys;
+  return choose<bool>({
+      {false, "scatter.cuda.uncached_cells", !has_long_segments, layout.rows < 1 << 18},
+      {true, "scatter.cuda.cached_cells", true},
+  });
+}
+
+bool suits_compact_form(const Layout& layout, DType dtype, int64_t nodes) {
+  const int64_t most_rows = max_of(max_of(layout.rows, layout.keys), nodes) + 8;
+  const bool possible = layout.is_matrix() && traits_of(dtype).computed_in == DType::f32 &&
+                        most_rows <= (INT32_MAX - (1 << 24)) / max_of(layout.width, 1);
+  return choose<bool>({
+      {true, "scatter.cuda.compact_form", possible, true},
+      {false, "scatter.cuda.general_form", true},
+  });
+}
+
+AtomicBuffers::AtomicBuffers(Arena& arena, const Segmented& p, const Reduced& output) {
+  const int64_t size = p.layout().key_elements();
+  const bool serves = !p.reducer.is_softmax() && size_of(output.values.dtype) > 2;
+  cells = serves ? output.values.data : arena.take<float>(size);
+  if (p.reducer.is_softmax()) sums = arena.take<float>(size), gate = arena.take<int>(1);
+  if (p.reducer.names_winners)
+    winners = output.winners ? output.winners : arena.take<uint32_t>(size);
+  if (p.reducer.reduce == Reduce::mean)
+    counts = output.counts ? output.counts : arena.take<uint32_t>(p.layout().keys);
+}
+
+CudaPlan plan_on_gpu(const Segmented& p, const Reduced& output) {
   const Layout& layout = p.layout();
   const bool small = layout.rows <= kSmallRows;
   const bool sparse = layout.keys > max_of(4 * layout.rows, kBusyThreads);
@@ -191,21 +235,19 @@ CudaPlan plan_on_gpu(const Segmented& p) {
                                 streamers.column_bits,
                             7));
 
-  // Without adding in place, atomics take three launches and a cell for each output.
-  const bool atomics_win =
-      is_plain_sum(p) || (!sparse && layout.row_elements() > kSmallRows &&
-                          atomic_cell_bytes(p) + 4 * layout.keys < p.scratch_limit);
-  const bool allows_tiles = p.grouping && !p.grouping->order && p.has_plain_rows() &&
-                            layout.is_narrow() && layout.flat && layout.copies == 1 &&
-                            !p.reducer.is_softmax();
+  const bool allows_tiles = p.grouping && !p.grouping->order &&
+                            std::holds_alternative<PlainRows>(p.source) && layout.is_narrow() &&
+                            layout.is_matrix() && !p.reducer.is_softmax();
   const CudaStrategy strategy = choose<CudaStrategy>({
-      {CudaStrategy::atomics, "scatter.cuda.atomics", allows_atomics(p), atomics_win},
+      {CudaStrategy::atomics, "scatter.cuda.atomics", allows_atomics(p), atomics_win(p, output)},
       {CudaStrategy::sorted_tiles, "scatter.cuda.sorted_tiles", allows_tiles,
        !small && layout.rows >= 2 * layout.keys},
-      {CudaStrategy::row_streams, "scatter.cuda.row_streams", is_common(p) && layout.rows > 0,
-       !small && has_offsets && slots_fit(p, streamers, stream_bits)},
+      {CudaStrategy::row_streams, "scatter.cuda.row_streams",
+       is_common(p, output, streamers) && layout.rows > 0,
+       !small && (!layout.is_narrow() || messages_in(p.source)) && has_offsets &&
+           slots_fit(p, streamers, stream_bits)},
       {CudaStrategy::short_segments, "scatter.cuda.short_segments",
-       is_common(p) && small && layout.keys <= 1 << 26,
+       is_common(p, output, teams) && small && layout.keys <= 1 << 26,
        has_offsets && layout.rows <= 6 * layout.keys},
       {CudaStrategy::whole_segments, "scatter.cuda.whole_segments", small,
        layout.rows <= 32 * segments << teams.row_bits || layout.rows <= 256},
@@ -245,29 +287,28 @@ CudaPlan plan_on_gpu(const Segmented& p) {
 
 CudaBuffers::CudaBuffers(Arena& arena, const Segmented& p, const CudaPlan& plan) {
   const Layout& layout = p.layout();
-  if (plan.strategy == CudaStrategy::atomics) {
-    cells = arena.take<char>(is_plain_sum(p) ? 0 : atomic_cell_bytes(p));
-    counts = arena.take<uint32_t>(p.reducer.reduce == Reduce::mean ? layout.keys : 0);
-    return;
-  }
   partials = arena.take<char>(times(plan.pieces, piece_bytes(p, plan.teams)));
   owners = arena.take<uint32_t>(plan.pieces);
   if (plan.edges == EdgeAccess::lined_up) {
-    const bool shared_weights = messages_of(p)->weights && messages_of(p)->heads == 1;
+    const bool shared_weights = messages_in(p.source)->weights && messages_in(p.source)->heads == 1;
     nodes = arena.take<uint32_t>(layout.rows);
-    weights = arena.take<char>(shared_weights ? layout.rows * size_of(p.dtype) : 0);
+    weights = arena.take<char>(
+        shared_weights ? layout.rows * size_of(messages_in(p.source)->weights.dtype) : 0);
   }
   if (p.grouping) return;
   offsets = arena.take<int64_t>(plan.bounds == Bounds::offsets ? layout.keys + 1 : 0);
-  sorted = p.returned_grouping
-               ? *p.returned_grouping
-               : SortedRows{arena.take<uint32_t>(layout.rows), arena.take<uint32_t>(layout.rows)};
+  sorted = {arena.take<uint32_t>(layout.rows), arena.take<uint32_t>(layout.rows)};
 }
 
-int64_t cuda_scratch(const Reduction& p) { return scratch_of(p, bool(p.output.values)); }
-int64_t cuda_scratch(const Softmax& p) { return scratch_of(p, bool(p.output)); }
-int64_t cuda_scratch(const MakeSegments& p) {
-  return p.task == MakeSegments::Task::sort ? sort_bytes(p.members.layout) : 0;
+int64_t cuda_scratch(const Reduction& p) {
+  return p.layout().key_elements() ? scratch_of(p, p.output) : 0;
 }
+int64_t cuda_scratch(const Softmax& p) { return p.output ? scratch_of(p, {}) : 0; }
+int64_t cuda_scratch(const SoftmaxGradient& p) { return bytes_of<Tabulation>(p, Device::cuda); }
+int64_t cuda_scratch(const Gather&) { return 0; }
+int64_t cuda_scratch(const MakeSegments& p) {
+  return p.task >= MakeSegments::Task::sort ? sort_bytes(p.members.layout) : 0;
+}
+int64_t cuda_scratch(const ExpandOffsets&) { return 0; }
 
 }  // namespace fastops::scatter

@@ -8,12 +8,12 @@
 namespace fastops::scatter {
 
 enum class CudaStrategy {
-  // No sort: every element is one atomic operation. Wins on narrow rows. Its sums do not repeat.
+  // No sort: see collect.cuh. Wins on all but large input with wide rows. Its sums do not repeat.
   atomics,
   // A block brings a tile of sorted narrow rows on chip in whole vectors, and its threads take a
   // segment each. Wins where it is possible, if the input is large.
   sorted_tiles,
-  // Sums and extremes of wide rows. A team streams through a piece of the grouped rows, across the
+  // Sums and extremes. A team streams through a piece of the grouped rows, across the
   // ends of segments. Wins on large input, as it keeps the most loads in flight.
   row_streams,
   // As the next, for sums and extremes of wide rows. Wins if segments have only a few rows.
@@ -53,24 +53,51 @@ enum class SortStrategy {
   cub,
 };
 
-// A *team* is the threads of a warp that take one segment. They form a grid: a *column lane* has
-// `vector` neighbouring columns, and the *row lanes* take turns at the rows. Rows too wide for one
-// team, and the copies of a row, are further *slices*.
+// How the columns of a thread's vector lie: aligned together if `step` is 0; else that far apart,
+// with a bit in `columns` for each that exists.
+struct Spacing {
+  int step = 0;
+  unsigned columns = 15;
+};
+
+// Cuts a row into vectors, of four columns if they are computed in float32, or of one. At a width
+// that leaves them unaligned, a vector's columns lie apart, so that each access of neighbouring
+// threads is still contiguous:
+//
+//   column   0 1 2 3 4 5 6 7 8 9
+//   vector   0 1 2 0 1 2 0 1 2 0     and so again for every 128 columns
+struct Vectors {
+  int vector, step = 0;
+  int64_t width, row_vectors;
+
+  FASTOPS_INLINE Vectors(int vector, int64_t width)
+      : vector(vector), width(width), row_vectors(width / vector) {}
+  static Vectors apart(int64_t width);
+  // For plain loads and stores. No vector straddles a multiple of `run`.
+  static Vectors for_moving(DType dtype, int64_t width, int64_t run);
+
+  FASTOPS_INLINE int64_t column_of(int64_t number) const {
+    return step ? (number >> 5 << 7) + (number & 31) : number * vector;
+  }
+  FASTOPS_INLINE Spacing spacing_at(int64_t column) const {
+    const int room = clamp(width - column, 0, 128);
+    return {step, unsigned{room > 0} | (room > step) << 1 | (room > 2 * step) << 2 |
+                      (room > 3 * step) << 3};
+  }
+};
+
+// A *team* is the threads of a warp that take one segment. They form a grid: a *column lane* has a
+// vector, and the *row lanes* take turns at the rows. Rows too wide for one team, and the copies of
+// a row, are further *slices*.
 //
 //   thread = (team * row lanes + row lane) * column lanes + column lane
-struct Teams {
-  int vector, column_bits, row_bits = 0;
-  int64_t row_vectors;
+struct Teams : Vectors {
+  int column_bits, row_bits = 0;
   Divisor<int64_t> by_row_slices;
 
-  // Only float32 values come in vectors, and none straddles a multiple of `run`.
-  static int vector_for(DType dtype, int64_t run) {
-    return traits_of(dtype).computed_in == DType::f32 && run % 4 == 0 ? 4 : 1;
-  }
-  Teams(int vector, int64_t width, int most_column_bits = 5)
-      : vector(vector),
-        column_bits(min_of(ceil_log2(width / vector), most_column_bits)),
-        row_vectors(width / vector),
+  explicit Teams(const Vectors& vectors, int most_column_bits = 5)
+      : Vectors(vectors),
+        column_bits(min_of(ceil_log2(row_vectors), most_column_bits)),
         by_row_slices(ceil_div(row_vectors, 1 << column_bits)) {}
 
   FASTOPS_INLINE int bits() const { return column_bits + row_bits; }
@@ -114,10 +141,28 @@ struct CudaPlan {
   uint32_t longest_for_a_team = kNone;
 };
 
-// For an output that is not empty.
-CudaPlan plan_on_gpu(const Segmented& p);
-// Whether atomics can add straight into the output.
-bool is_plain_sum(const Segmented& p);
+// For an output that is not empty. That of a softmax is {}.
+CudaPlan plan_on_gpu(const Segmented& p, const Reduced& output);
+// The columns that share a weight.
+int64_t run_of(const Segmented& p);
+
+// Whether atomics could reduce these rows, and would be faster than a sort.
+bool allows_atomics(const Segmented& p);
+bool atomics_win(const Segmented& p, const Reduced& output);
+// Whether each block of a collection keeps some cells in shared memory.
+bool caches_cells(const Layout& layout);
+// See row_order.cuh. `nodes` are the rows of a table that messages come from.
+bool suits_compact_form(const Layout& layout, DType dtype, int64_t nodes);
+
+// Each is the output itself where that can serve.
+struct AtomicBuffers {
+  void* cells;
+  float* sums = nullptr;  // of a softmax, whose cells are the maxima
+  int* gate = nullptr;
+  uint32_t *winners = nullptr, *counts = nullptr;
+
+  AtomicBuffers(Arena& arena, const Segmented& p, const Reduced& output);
+};
 
 // The states of N columns over the same rows.
 template <class Policy, int N>
@@ -127,8 +172,6 @@ struct Partial {
 };
 
 struct CudaBuffers {
-  char* cells = nullptr;       // for atomics
-  uint32_t* counts = nullptr;  // for a mean by atomics
   char* partials = nullptr;    // two for each piece and vector: what precedes it, and its own
   uint32_t* owners = nullptr;  // of the pieces
   uint32_t* nodes = nullptr;   // of lined-up edges

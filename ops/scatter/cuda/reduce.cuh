@@ -36,7 +36,7 @@ __global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, kBlocksOnMultiprocessor<Policy, kV
     const auto [copy, unit, row_slice] = of_piece
                                              ? crew.pieces.split(teams, team)
                                              : crew.segments.split(teams, team - crew.pieces.teams);
-    Task task{{}, {t.layout, teams, copy, row_slice}};
+    Task task{{}, Place::in_team(t.layout, teams, copy, row_slice)};
     if (of_piece) {
       task.job = t.segment_of_piece(unit);
       if (task.place.vector == 0)
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(kBlock)
   const Teams& teams = crew.teams;
   const int64_t team = thread_index() >> teams.bits();
   const auto [copy, piece, row_slice] = crew.pieces.split(teams, team);
-  const Place place(t.layout, teams, copy, row_slice);
+  const Place place = Place::in_team(t.layout, teams, copy, row_slice);
   const Job segment = team < crew.pieces.teams ? t.segment_of_piece(piece) : Job{};
   Range range;
   auto total = empty_partial<kVector>(policy);
@@ -146,12 +146,12 @@ void launch_reduction(const GroupedRows& rows, const Policy& policy, const Sourc
 // The pairs that the shape rules allow. No others are compiled.
 template <class Policy, class Source, class Value = typename Policy::Value>
 inline constexpr bool kReduces =
-    std::is_same_v<Source, WinningMessages>
+    std::is_same_v<Source, WinningMessages> || std::is_same_v<Source, Products>
         ? std::is_same_v<Policy, Sum<Value, Value>> && std::is_floating_point_v<Value>
     : std::is_same_v<Source, Messages>
         ? std::is_same_v<Policy, Sum<Value, Value>> || std::is_same_v<Policy, Extreme<Value>> ||
-              std::is_same_v<Policy, IntegerMean>
-        : !std::is_same_v<typename Policy::Result, Normaliser<Value>>;
+              std::is_same_v<Policy, IntegerMean> || std::is_same_v<Policy, WideMean>
+        : std::is_same_v<Source, PlainRows>;
 
 template <class Value, int kVector>
 void reduce_grouped(const Reduction& p, const Source& rows_source, const GroupedRows& rows,
@@ -171,8 +171,8 @@ void reduce_grouped(const Reduction& p, const Source& rows_source, const Grouped
 
 template <class Value, int kVector>
 void softmax_grouped(const Softmax& p, const GroupedRows& rows, Stream stream) {
-  const Normalising<Value, Value> policy{{}, p.reducer.reduce == Reduce::log_softmax};
-  launch_reduction<kVector>(rows, policy, PlainRows{p.src}, SoftmaxOutput{p.src, p.output}, stream);
+  launch_reduction<kVector>(rows, Normalising<Value, Value>::of(p.reducer), PlainRows{p.src()},
+                            SoftmaxOutput{p.src(), p.output}, stream);
 }
 
 }  // namespace fastops::scatter

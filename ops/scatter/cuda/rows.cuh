@@ -34,7 +34,9 @@ struct Batch {
   __device__ __forceinline__ bool has(int i) const { return present & 1 << i; }
 
   // The offsets of the `rows`, where each thread finds its own.
-  __device__ __forceinline__ void locate(const Layout& layout, const PlainRows&) {
+  template <class Source>
+    requires(!std::is_base_of_v<Messages, Source>)
+  __device__ __forceinline__ void locate(const Layout& layout, const Source&) {
     const auto each = [&](bool flat) {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) offsets[i] = has(i) ? layout.row_offset(rows[i], flat) : 0;
@@ -60,12 +62,23 @@ struct Batch {
   }
 
   __device__ __forceinline__ void load(const PlainRows& source, const Place& place) {
-    load_rows(source.values, place.in_rows, offsets, present, values);
+    load_rows(source.values, place.in_rows, offsets, present, values, place.spacing);
+  }
+
+  __device__ __forceinline__ void load(const Products& source, const Place& place) {
+    Pack<Value, kVector> factors[kRows];
+    load_rows(source.values, place.in_rows, offsets, present, values, place.spacing);
+    load_rows(source.factors, place.in_rows, offsets, present, factors, place.spacing);
+#pragma unroll
+    for (int i = 0; i < kRows * kVector; ++i) {
+      Value& value = values[i / kVector][i % kVector];
+      value = Products::of(value, factors[i / kVector][i % kVector]);
+    }
   }
 
   __device__ __forceinline__ void load(const Messages& source, const Place& place) {
-    load_rows(source.values, place.in_rows, offsets, present, values);
-    if (source.weights) weigh();
+    load_rows(source.values, place.in_rows, offsets, present, values, place.spacing);
+    if (source.weights) weigh(source);
   }
 
   // Most vectors of a node with many edges have no column that this edge won, and are not read.
@@ -73,15 +86,17 @@ struct Batch {
     Pack<uint32_t, kVector> winners[kRows] = {};
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      if (has(i)) winners[i] = load_pack<kVector>(source.winners + place.in_rows + offsets[i]);
+      if (has(i))
+        winners[i] =
+            load_columns<kVector>(source.winners + place.in_rows + offsets[i], place.spacing);
     }
     unsigned wanted = 0;
 #pragma unroll
     for (int i = 0; i < kRows * kVector; ++i) {
       if (winners[i / kVector][i % kVector] == rows[i / kVector]) wanted |= 1 << i / kVector;
     }
-    load_rows(source.values, place.in_rows, offsets, present & wanted, values);
-    if (source.weights) weigh();
+    load_rows(source.values, place.in_rows, offsets, present & wanted, values, place.spacing);
+    if (source.weights) weigh(source);
 #pragma unroll
     for (int i = 0; i < kRows * kVector; ++i) {
       if (winners[i / kVector][i % kVector] != rows[i / kVector])
@@ -90,10 +105,12 @@ struct Batch {
   }
 
  private:
-  __device__ __forceinline__ void weigh() {
+  __device__ __forceinline__ void weigh(const Messages& source) {
 #pragma unroll
-    for (int i = 0; i < kRows * kVector; ++i)
-      values[i / kVector][i % kVector] *= weights[i / kVector][0];
+    for (int i = 0; i < kRows * kVector; ++i) {
+      Value& value = values[i / kVector][i % kVector];
+      value = source.weighed(value, weights[i / kVector][0]);
+    }
   }
 };
 
@@ -104,8 +121,10 @@ struct Found {
   int64_t offset = -1;
   Value weight = 0;  // if the heads share one
 
+  template <class Source>
+    requires(!std::is_base_of_v<Messages, Source>)
   __device__ __forceinline__ void find(const Layout& layout, const Grouping& grouping,
-                                       const PlainRows&, uint32_t position, bool flat) {
+                                       const Source&, uint32_t position, bool flat) {
     row = grouping.row_at(position);
     if (row < uint32_t(layout.rows)) offset = layout.row_offset(row, flat);
   }

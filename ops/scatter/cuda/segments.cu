@@ -14,6 +14,11 @@ __global__ void expand_offsets(Indices offsets, int64_t length, int64_t* checked
   expand(offsets, begin, min_of(begin + kPositionsPerThread, length), keys);
 }
 
+__global__ void renumber_rows(const __grid_constant__ Layout layout, SortedRows sorted,
+                              uint32_t* numbers) {
+  if (thread_index() < layout.rows) renumber(layout, sorted, thread_index(), numbers);
+}
+
 }  // namespace
 
 // The kernels check the index as they read it, so the check costs the wait and nothing else.
@@ -22,11 +27,15 @@ void run_on_cuda(const MakeSegments& p, void* scratch, Stream stream) {
   std::optional<Alarm> alarm;
   if (p.check.index) alarm.emplace(stream);
   const Inspection inspection{p.checked_index, alarm ? alarm->flag() : nullptr};
-  if (p.task == Task::sort) {
+  if (p.task >= Task::sort) {
     Arena arena(scratch);
     sort_rows(p.members, p.sorted, p.offsets, inspection, arena, stream);
   } else {
     inspect_index(p.members, inspection, p.sorted.keys, stream);
+  }
+  if (p.task == Task::renumber) {
+    launch(renumber_rows, grid_for(p.members.layout.rows), stream, p.members.layout, p.sorted,
+           p.checked_index);
   }
   if (p.task == Task::adopt_sorted) {
     if (alarm) watch(p.check.index, SortedRule{}, *alarm, stream);

@@ -14,7 +14,7 @@ template <class Policy, class Source>
 __device__ __noinline__ void reduce_long_segments(const Traversal& t, const Teams& teams,
                                                   uint32_t longest, const Source& source,
                                                   const Policy policy, const Reduced& output) {
-  const Place place(t.layout, teams, 0, blockIdx.y);
+  const Place place = Place::in_team(t.layout, teams, 0, blockIdx.y);
   const int row_lane_bits = ceil_log2(kBlock) - teams.column_bits;
   const uint32_t first = blockIdx.x << row_lane_bits;
   for (uint32_t key = first; key < min_of<int64_t>(first + (1 << row_lane_bits), t.layout.keys);
@@ -31,9 +31,12 @@ __device__ __noinline__ void reduce_long_segments(const Traversal& t, const Team
 }
 
 // blockIdx.y is the slice.
-template <class Policy, class Source, bool kFloat32>
-__global__ void FASTOPS_LAUNCH_BOUNDS(
-    kBlock, sizeof(typename Policy::State) == 4 && !std::is_same_v<Source, WinningMessages> ? 8 : 6)
+template <class Policy, class Source, bool kUsual>
+__global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(typename Policy::State) == 4 && kUsual &&
+                                                      (std::is_same_v<Source, PlainRows> ||
+                                                       std::is_same_v<Source, Messages>)
+                                                  ? 8
+                                                  : 6)
     reduce_short_segments(const __grid_constant__ Traversal t, const __grid_constant__ Teams teams,
                           uint32_t longest, const __grid_constant__ Source source,
                           const Policy policy, const __grid_constant__ Reduced output) {
@@ -41,10 +44,10 @@ __global__ void FASTOPS_LAUNCH_BOUNDS(
                  keys = t.layout.keys;
   const Range range = t.range_at_offsets(min_of(key, keys - 1));
   const bool too_long = range.end - range.begin > longest, takes = key < keys && !too_long;
-  const Place place(t.layout, teams, 0, blockIdx.y);
+  const Place place = typed<kUsual>(Place::in_team(t.layout, teams, 0, blockIdx.y));
   auto partial = empty_partial<kShortVector>(policy);
   visit_rows<float, kShortVector, std::is_same_v<Policy, Extreme<float>>, true>(
-      t.layout, t.grouping, typed<kFloat32>(source), teams, place,
+      t.layout, t.grouping, typed<kUsual>(source), teams, place,
       {range.begin, takes ? range.end : range.begin, 0, 0},
       [&](const auto& batch) {
 #pragma unroll
@@ -54,7 +57,7 @@ __global__ void FASTOPS_LAUNCH_BOUNDS(
       },
       [] {});
   if (takes && place.active)
-    write_results<true>(t.layout, typed<kFloat32>(output), policy, place, key, partial);
+    write_results<true>(t.layout, typed<kUsual>(output), policy, place, key, partial);
   if (__syncthreads_or(too_long)) reduce_long_segments(t, teams, longest, source, policy, output);
 }
 
@@ -66,8 +69,8 @@ void launch_short_segments(const Traversal& t, const CudaPlan& plan, const Polic
       grid_of_teams(t.layout.keys, teams, kBlock,
                     shared_bytes_to_share_out<Partial<Policy, kShortVector>>(teams, kBlock));
   grid.layers = teams.row_slices();
-  launch(source.values.dtype == DType::f32 ? reduce_short_segments<Policy, Source, true>
-                                           : reduce_short_segments<Policy, Source, false>,
+  launch(is_usual(source, teams) ? reduce_short_segments<Policy, Source, true>
+                                 : reduce_short_segments<Policy, Source, false>,
          grid, stream, t, teams, plan.longest_for_a_team, source, policy, output);
 }
 

@@ -16,7 +16,7 @@ __device__ __forceinline__ void write_results(const Layout& layout, const Reduce
   const int64_t at = layout.key_offset(key, kPlain) + place.in_keys;
   if (output.counts && place.in_keys == 0) output.counts[key] = partial.count;
   if (!kPlain && output.initial)
-    fold(policy, partial, load_row<Value, kVector>(output.initial, at), kInitialRow);
+    fold(policy, partial, load_row<Value, kVector>(output.initial, at, place.spacing), kInitialRow);
   Pack<Value, kVector> values;
   if constexpr (std::is_same_v<typename Policy::Result, Value>) {
 #pragma unroll
@@ -27,28 +27,36 @@ __device__ __forceinline__ void write_results(const Layout& layout, const Reduce
     for (int i = 0; i < kVector; ++i) {
       const Winner<Value> winner = policy.finish(partial.states[i], partial.count);
       values[i] = winner.value, rows[i] = winner.row;
+      if (!kPlain && rows[i] != kNone) rows[i] = layout.position(rows[i]);
     }
-    if (output.winners) store_pack(output.winners + at, rows);
+    if (output.winners) store_columns(output.winners + at, rows, place.spacing);
     if (output.arg) {
       Pack<int64_t, kVector> positions;
 #pragma unroll
-      for (int i = 0; i < kVector; ++i)
-        positions[i] = rows[i] == kNone ? -1 : kPlain ? int64_t{rows[i]} : layout.position(rows[i]);
-      store_pack(output.arg + at, positions);
+      for (int i = 0; i < kVector; ++i) positions[i] = rows[i] == kNone ? -1 : int64_t{rows[i]};
+      store_columns(output.arg + at, positions, place.spacing);
     }
   }
-  store_row(output.values, at, values);
+  store_row(output.values, at, values, place.spacing);
 }
 
-// The same tensors, in a form that tells the compiler their type if that is float32. The kernels
-// for wide rows are short enough that choosing among types at each access would be much of them.
-template <bool kFloat32, class Tensors>
+// kUsual promises aligned vectors of float32, and these tell the compiler so. The kernels for wide
+// rows are short enough that choosing among types at each access would be much of them.
+template <bool kUsual, class Tensors>
 __device__ __forceinline__ Tensors typed(Tensors tensors) {
-  if constexpr (kFloat32) {
+  if constexpr (kUsual && std::is_same_v<Tensors, Place>) {
+    tensors.spacing = {};
+  } else if constexpr (kUsual) {
     tensors.values.dtype = DType::f32;
     if constexpr (std::is_base_of_v<Messages, Tensors>) tensors.weights.dtype = DType::f32;
+    if constexpr (std::is_same_v<Products, Tensors>) tensors.factors.dtype = DType::f32;
   }
   return tensors;
+}
+
+template <class Source>
+bool is_usual(const Source& source, const Teams& teams) {
+  return source.values.dtype == DType::f32 && !teams.step;
 }
 
 // For the strategies that go by rows, on a flat layout with one copy. Each thread looks at one key,
@@ -98,7 +106,8 @@ __device__ __forceinline__ void normalise(const Traversal& t, const Teams& teams
         Value& value = batch.values[row][i];
         value = policy.log ? normalisers[i].log_softmax(value) : normalisers[i].softmax(value);
       }
-      store_row(output.values, batch.offsets[row] + place.in_rows, batch.values[row]);
+      store_row(output.values, batch.offsets[row] + place.in_rows, batch.values[row],
+                place.spacing);
     }
   };
   visit_rows<Value, kVector, false>(t.layout, t.grouping, PlainRows{output.src}, teams, place,

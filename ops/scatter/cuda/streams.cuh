@@ -65,6 +65,11 @@ __device__ __forceinline__ Source shifted(Source source, int64_t columns) {
   visit_stored<float>(source.values.dtype, [&]<class T>(T) {
     source.values.data = held(source.values.template as<T>() + columns);
   });
+  if constexpr (std::is_same_v<Source, Products>) {
+    visit_stored<float>(source.factors.dtype, [&]<class T>(T) {
+      source.factors.data = source.factors.template as<T>() + columns;
+    });
+  }
   if constexpr (std::is_same_v<Source, WinningMessages>)
     source.winners = held(source.winners + columns);
   return source;
@@ -97,16 +102,16 @@ struct Stretch {
 };
 
 // blockIdx.y is the slice, so the GPU works through one slice of all the nodes before the next.
-template <class Policy, class Source, bool kFloat32>
+template <class Policy, class Source, bool kUsual>
 __global__ void FASTOPS_LAUNCH_BOUNDS(CudaPlan::kStreamThreads, 8)
     reduce_streams(const __grid_constant__ Traversal t, const __grid_constant__ Teams teams,
                    uint32_t pieces, const __grid_constant__ Source any_source, const Policy policy,
                    const __grid_constant__ Reduced any_output,
                    Partial<Policy, kStreamVector>* slots) {
-  const Source source = typed<kFloat32>(any_source);
-  const Reduced output = typed<kFloat32>(any_output);
+  const Source source = typed<kUsual>(any_source);
+  const Reduced output = typed<kUsual>(any_output);
   const Layout& layout = t.layout;
-  const Place place(layout, teams, 0, blockIdx.y);
+  const Place place = typed<kUsual>(Place::in_team(layout, teams, 0, blockIdx.y));
   const int team_count = CudaPlan::kStreamThreads >> teams.column_bits,
             team = threadIdx.x >> teams.column_bits;
   const uint32_t first_piece = blockIdx.x * team_count, piece = first_piece + team;
@@ -174,8 +179,8 @@ void launch_streams(const Traversal& t, const CudaPlan& plan, const Policy& poli
   const int staged = ((team_count + 1) << plan.piece_bits) + 4;  // a batch reads past the last
   const Grid grid{ceil_div(plan.pieces, team_count) + blocks_for_empty_segments(t.layout, kThreads),
                   kThreads, staged * int{sizeof(StagedRow)}, int(teams.row_slices())};
-  launch(source.values.dtype == DType::f32 ? reduce_streams<Policy, Source, true>
-                                           : reduce_streams<Policy, Source, false>,
+  launch(is_usual(source, teams) ? reduce_streams<Policy, Source, true>
+                                 : reduce_streams<Policy, Source, false>,
          grid, stream, t, teams, plan.pieces, source, policy, output, slots);
 }
 

@@ -55,16 +55,15 @@ __device__ __forceinline__ Partial<Policy, 1> fold_in_tile(const Policy& policy,
 
 template <class Policy>
 __global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(typename Policy::State) <= 8 ? 6 : 4)
-    reduce_tiles(const __grid_constant__ Traversal t, int column_bits, uint32_t tiles,
-                 const Array src, const Policy policy, const __grid_constant__ Reduced output,
-                 Partial<Policy, 1>* slots) {
+    reduce_tiles(const __grid_constant__ Traversal t, const Vectors vectors, int column_bits,
+                 uint32_t tiles, const Array src, const Policy policy,
+                 const __grid_constant__ Reduced output, Partial<Policy, 1>* slots) {
   using Value = typename Policy::Value;
   const Layout& layout = t.layout;
   const int width = layout.width, column = threadIdx.x & ((1 << column_bits) - 1);
   const uint32_t keys = layout.keys, keys_at_once = kBlock >> column_bits,
                  own_key = threadIdx.x >> column_bits;
-  Place place(layout, 0, column);
-  place.active = column < width;
+  const Place place(layout, vectors, 0, column);
   if (blockIdx.x >= tiles)
     return write_empty_segments<1>(t, column_bits, blockIdx.x - tiles, policy, place, output);
 
@@ -103,8 +102,8 @@ void launch_tiles(const Traversal& t, const CudaPlan& plan, const Policy& policy
   const int column_bits = plan.teams.column_bits;
   const int64_t others = blocks_for_empty_segments(t.layout, kBlock);
   const int shared = t.layout.width * sizeof(typename Policy::Value) << plan.piece_bits;
-  launch(reduce_tiles<Policy>, {plan.pieces + others, kBlock, shared}, stream, t, column_bits,
-         plan.pieces, source.values, policy, output, slots);
+  launch(reduce_tiles<Policy>, {plan.pieces + others, kBlock, shared}, stream, t, plan.teams,
+         column_bits, plan.pieces, source.values, policy, output, slots);
 }
 
 }  // namespace fastops::scatter

@@ -1,52 +1,46 @@
-"""What the gradients are built from: the scatter ops, along the index of a forward op."""
+"""What the ops by one index share."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
-from .._convert import Size, widen
-from .._gradients import Named, in_forward_pass
-from . import calls
-from .index import Index
-
-GROUPING = "order? keys? offsets?"
-BOTH_GROUPINGS = f"{GROUPING} source_order? source_keys? source_offsets?"
+from .._convert import Size
+from .._node import Node
+from .index import Index, index_of
+from .sharing import keep_receipt, shared, width_of
 
 
-class Along(NamedTuple):
-    rows: Index
-    segments: Size
-    axis: int
-    validate: bool = False
-
-    def reduce(self, src: tf.Tensor, reduce: str = "sum", **options: Any) -> tf.Tensor:
-        options |= {"reduce": reduce, "axis": self.axis, "validate": self.validate}
-        return calls.reduce_segments(src, self.rows, self.segments, **options)[0]
-
-    def gather(self, values: tf.Tensor, arg: tf.Tensor | None = None) -> tf.Tensor:
-        return calls.gather(values, self.rows, arg, axis=self.axis, validate=self.validate)
-
-    def is_member(self, per_segment: tf.Tensor, arg: tf.Tensor | None = None) -> tf.Tensor:
-        return self.gather(tf.ones_like(per_segment), arg) > 0
-
-
-def index_of(inputs: Named, name: str, shared: bool, prefix: str = "") -> Index:
-    order, keys, offsets = (inputs[prefix + field] for field in ("order", "keys", "offsets"))
-    return Index(inputs[name], order, keys, offsets, shared)
+def call_sharing(
+    call: Callable[[Index, int], Any],
+    index: Index,
+    count: Callable[[], Size],
+    data: tf.Tensor,
+    axis: int,
+    reduces: bool = True,
+) -> Any:
+    """`call(index, how many receipts to ask for)` runs an op, whose last output is the receipt."""
+    if tf.executing_eagerly():
+        return call(index, 0)
+    segments = count()
+    index, asks = shared(index, segments, "index", width_of(data, axis), reduces)
+    outputs = call(index, int(asks))
+    keep_receipt(index, segments, outputs[-1])
+    return outputs
 
 
-def checks_again(op: tf.Operation, attribute: str = "validate") -> bool:
-    """A graph drops the forward op, and its check, if only the gradient is used."""
-    return not tf.executing_eagerly() and bool(op.get_attr(attribute))
-
-
-def words(pairs: tf.Tensor) -> tf.Tensor:
-    """Ops return their 32-bit side outputs as pairs of uint16."""
-    # XLA cannot bitcast to a wider type if the shape is dynamic.
-    return in_forward_pass(lambda halves: tf.bitcast(halves, tf.uint32), pairs)
-
-
-def per_element(grad: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """The gradient of a mean, in the computed type: a share may be too small for 16 bits."""
-    computed = widen(grad)
-    return computed / tf.maximum(tf.cast(words(count), computed.dtype), 1)
+def over_batch(
+    node: Node, stacked: set[str], data: set[str], call: Callable[[Index, int], tf.Tensor]
+) -> list[tf.Tensor] | None:
+    """A `vectorized_map` rule: a batch of data is one more axis that a vector index is broadcast
+    along. `call(index, axis)` gives the only output that the node may have, beside a receipt."""
+    index, axis = index_of(node)._replace(receipt=None), node.attribute("axis")
+    receipt = node.output("new_receipt")
+    has_side_outputs = len(node.outputs) > 1 + (receipt is not None)
+    if stacked - {"receipt"} != data or index.values.shape.rank != 1 or has_side_outputs:
+        return None
+    output = call(index, axis if axis < 0 else axis + 1)
+    if receipt is None:
+        return [output]
+    count = 2**31 - 1 if receipt.shape[0] is None else receipt.shape[0]  # the first excuses nothing
+    return [output, tf.zeros([tf.shape(output)[0], count, 0], receipt.dtype)]

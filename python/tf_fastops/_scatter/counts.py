@@ -15,10 +15,12 @@ _FEW = 4096
 
 
 def segment_count(index: Index, num_segments: TensorLike) -> Size:
+    if type(num_segments) is int and 0 <= num_segments <= _convert.INT64_MAX:
+        return num_segments
     if num_segments is not None:
         return _convert.size("num_segments", num_segments)
-    if index.offsets is not None:
-        return _convert.length("offsets", index.offsets, 0) - 1
+    if index.grouping is not None:
+        return _convert.length("offsets", index.grouping[2], 0) - 1
     if (known := _known_entries(index.values)) is not None:
         return _convert.size("the largest index + 1", int(known.max(initial=-1)) + 1)
     warn_if_counted_under_xla(index.values)

@@ -5,11 +5,13 @@ import warnings
 
 import tensorflow as tf
 
+from .._internals import under_xla
+
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 
 
 def warn_if_counted_under_xla(index: tf.Tensor) -> None:
-    if tf.__internal__.get_enclosing_xla_context() is not None and _reads_an_argument(index):
+    if under_xla() and _reads_an_argument(index):
         _warn_once()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from .._scatter import functions
+from .._scatter.scatter import REDUCTIONS, reduction, scatter
 from ._base import Shape, register
 from ._scatter import Reduction
 
@@ -28,7 +28,7 @@ class PoolGraphs(Reduction):
 
     def __init__(self, reduce: str = "sum", *, validate: bool = True, **kwargs: Any) -> None:
         super().__init__(None, validate, **kwargs)
-        self.reduce = functions.reduction(reduce, functions.REDUCTIONS)
+        self.reduce = reduction(reduce, REDUCTIONS)
         self.supports_jit = False
 
     def build(self, input_shape: Any) -> None:
@@ -47,7 +47,7 @@ class PoolGraphs(Reduction):
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         nodes, graph, sizes = self._unpack(inputs, *self._inputs)
         nodes, graph, count = self._operands([nodes, graph, sizes], mask, 0)
-        return functions.scatter(nodes, graph, 0, None, count, self.reduce, validate=self.validate)
+        return scatter(nodes, graph, 0, None, count, self.reduce, validate=self.validate)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return keras.ops.greater_equal(inputs[2], 0)

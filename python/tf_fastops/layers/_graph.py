@@ -8,8 +8,12 @@ import tensorflow as tf
 
 from .. import _convert
 from .._convert import Size
-from .._graph import functions as graph
-from .._scatter import functions
+from .._graph.edge_dot import edge_dot
+from .._graph.edges import one_of, resolve_ends
+from .._graph.gather_scatter import gather_scatter
+from .._graph.graph_attention import SCORES, graph_attention
+from .._scatter.gather import gather
+from .._scatter.scatter import FOR_MESSAGES, reduction, scatter
 from .._scatter.segments import Segments
 from . import _masks
 from ._base import Layer, Shape, at_least, register
@@ -24,7 +28,7 @@ def _at_ends(mask: Any, index: Any, validate: bool) -> tf.Tensor | None:
     """A mask of the nodes, at one end of each edge."""
     if mask is None:
         return None
-    return functions.gather(tf.cast(mask, tf.float32), index, 0, validate=validate) > 0
+    return gather(tf.cast(mask, tf.float32), index, 0, validate=validate) > 0
 
 
 @register
@@ -53,9 +57,9 @@ class GatherScatter(Reduction):
         **kwargs: Any,
     ) -> None:
         super().__init__(num_segments, validate, **kwargs)
-        self.activation = graph.one_of("activation", activation, (None, "relu"))
+        self.activation = one_of("activation", activation, (None, "relu"))
 
-        self.reduce = functions.reduction(reduce, functions.FOR_MESSAGES)
+        self.reduce = reduction(reduce, FOR_MESSAGES)
 
     def call(
         self,
@@ -82,7 +86,7 @@ class GatherScatter(Reduction):
             if len(kept.shape) > 1:
                 return self._head_by_head(values, source, target, count, weights, bias)
         terms = {"weights": weights, "bias": bias, "activation": self.activation}
-        return graph.gather_scatter(
+        return gather_scatter(
             values, source, target, count, self.reduce, **terms, validate=self.validate
         )
 
@@ -96,17 +100,15 @@ class GatherScatter(Reduction):
         bias: Any,
     ) -> tf.Tensor:
         """For a target that differs between the heads of an edge, which no fused op takes."""
-        has_source = functions.gather(tf.ones(tf.shape(values)[:1]), source, 0, validate=False) > 0
-        messages = functions.gather(_convert.widen(values), source, 0, validate=self.validate)
+        has_source = gather(tf.ones(tf.shape(values)[:1]), source, 0, validate=False) > 0
+        messages = gather(_convert.widen(values), source, 0, validate=self.validate)
         if weights is not None:
             messages *= _masks.with_rank(_convert.widen(weights), len(values.shape))
         if bias is not None:
             messages += _masks.with_rank(_convert.widen(bias), len(values.shape))
         messages = tf.nn.relu(messages) if self.activation else messages
         target = _masks.padded(target, has_source, 0)
-        sums = functions.scatter(
-            messages, target, 0, None, count, self.reduce, validate=self.validate
-        )
+        sums = scatter(messages, target, 0, None, count, self.reduce, validate=self.validate)
         return tf.cast(sums, values.dtype)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -153,7 +155,7 @@ class EdgeDot(Layer):
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         left, right, *ends = self._unpack(inputs, *self._inputs)
         source, target = map(as_index, ends, _masks.each(mask, 4)[2:])
-        return graph.edge_dot(left, right, source, target, validate=self.validate)
+        return edge_dot(left, right, source, target, validate=self.validate)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         *of_nodes, of_source, of_target = _masks.each(mask, 4)
@@ -201,7 +203,7 @@ class GraphAttention(Layer):
         super().__init__(**kwargs)
         self.units = at_least(1, "units", units)
         self.heads = at_least(1, "heads", heads)
-        self.score = graph.one_of("score", score, graph.SCORES)
+        self.score = one_of("score", score, SCORES)
         self.dropout = float(dropout)
         if not 0 <= self.dropout < 1:
             raise ValueError(f"dropout is {dropout}; it must be at least 0 and below 1")
@@ -243,7 +245,7 @@ class GraphAttention(Layer):
             source = _masks.padded(ungrouped(source, edges, 0, self.validate)[0], kept, 0)
 
         query, key, value = self._projections(nodes)
-        attended = graph.graph_attention(
+        attended = graph_attention(
             query,
             key,
             value,
@@ -270,7 +272,7 @@ class GraphAttention(Layer):
         return project(self.query_kernel), key, value
 
     def _dropout_mask(self, source: Any, target: Any) -> tf.Tensor:
-        edges = _convert.length("source", graph.resolve_ends(source, target, False)[0].values, 0)
+        edges = _convert.length("source", resolve_ends(source, target, False)[0].values, 0)
         ones = tf.ones([edges, self.heads], self.compute_dtype)
         return keras.random.dropout(ones, self.dropout, seed=self.seed_generator)
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from .. import _convert
 from .._convert import TensorLike
 from .._hadamard import hadamard_transform, random_signs
-from .._scatter.functions import gather
+from .._scatter.gather import gather
 from . import _masks
 from ._base import Layer, Shape, at_least, register
 from ._settings import refuse_keras_2

@@ -38,7 +38,4 @@ def ungrouped(
 ) -> tuple[tf.Tensor, Size]:
     """An index that a mask can be applied to, and the number of segments that it has without."""
     resolved = resolve("index", index, validate, lambda: elements)
-    plain = resolved.values
-    if isinstance(index, Segments):
-        plain = tf.cast(tf.cast(plain, tf.int32), tf.int64)  # its padding becomes -1
-    return plain, segment_count(resolved, count)
+    return resolved.signed(), segment_count(resolved, count)

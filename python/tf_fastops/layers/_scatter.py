@@ -7,8 +7,11 @@ import tensorflow as tf
 
 from .. import _convert
 from .._convert import Size
-from .._scatter import functions
+from .._scatter.gather import gather
+from .._scatter.scatter import REDUCTIONS, reduction, scatter
+from .._scatter.scatter_softmax import scatter_softmax
 from .._scatter.segments import Segments
+from .._scatter.shorthands import scatter_max, scatter_min
 from . import _masks
 from ._base import Layer, Shape, at_least, register
 from ._indices import as_index, symbolic_index, ungrouped
@@ -78,7 +81,7 @@ class Scatter(Reduction):
         **kwargs: Any,
     ) -> None:
         super().__init__(num_segments, validate, **kwargs)
-        self.reduce = functions.reduction(reduce, functions.REDUCTIONS)
+        self.reduce = reduction(reduce, REDUCTIONS)
         self.axis = _convert.integer("axis", axis)
         self.return_arg = bool(return_arg)
         if self.return_arg and self.reduce not in ("min", "max"):
@@ -88,8 +91,8 @@ class Scatter(Reduction):
         src, index, count = self._operands(inputs, mask, self.axis)
         arguments = (src, index, self.axis, None, count)
         if not self.return_arg:
-            return functions.scatter(*arguments, self.reduce, validate=self.validate)
-        extreme = functions.scatter_min if self.reduce == "min" else functions.scatter_max
+            return scatter(*arguments, self.reduce, validate=self.validate)
+        extreme = scatter_min if self.reduce == "min" else scatter_max
         return extreme(*arguments, validate=self.validate)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -123,9 +126,7 @@ class ScatterSoftmax(Reduction):
 
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         src, index, count = self._operands(inputs, mask, self.axis)
-        return functions.scatter_softmax(
-            src, index, self.axis, num_segments=count, validate=self.validate
-        )
+        return scatter_softmax(src, index, self.axis, num_segments=count, validate=self.validate)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         of_src, of_index = _masks.each(mask, 2)
@@ -156,7 +157,7 @@ class Gather(Layer):
     def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         values, index = self._unpack(inputs, "values", "index")
         index = as_index(index, _masks.each(mask, 2)[1])
-        return functions.gather(values, index, self.axis, validate=self.validate)
+        return gather(values, index, self.axis, validate=self.validate)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         of_values, of_index = _masks.each(mask, 2)

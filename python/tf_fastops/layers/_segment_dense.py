@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from .. import _convert
 from .._graph.segment_matmul import segment_matmul
-from .._scatter import Segments, gather
+from .._scatter.gather import gather
+from .._scatter.segments import Segments
 from . import _masks
 from ._base import Layer, Shape, at_least, register
 from ._indices import as_index

@@ -48,15 +48,15 @@ def check_both_passes(forward, backward_of, expected, on_gpu, roundings=None):
             if name.removesuffix("_grad") in (*forward.inputs, "output"):
                 assert_within(outputs[name], *expected[name], (roundings or {}).get(name, 200))
 
-    choices = check_every_plan(forward, on_gpu, check)
-    return choices | check_every_plan(
-        backward_of(harness.run(forward, on_gpu).outputs), on_gpu, check
+    backward = backward_of(harness.run(forward, on_gpu).outputs)
+    return set().union(
+        *(check_every_plan(call, on_gpu, check, None, False) for call in (forward, backward))
     )
 
 
 def check_attention(floats, backprop, source, target, score, on_gpu):
     edges = edge_inputs(source, target, len(floats["key"]), len(floats["query"]))
-    options = {"score": score, "negative_slope": "0.25"}
+    options = {"score": score, "negative_slope": "0.25", "with_residuals": True}
     expected = reference.attention(
         **exactly(floats | {"backprop": backprop}),
         source=source,
@@ -64,8 +64,9 @@ def check_attention(floats, backprop, source, target, score, on_gpu):
         score=score,
         negative_slope=0.25,
     )
-    # The gradient of the scores reads the output, which has been rounded to 16 bits once.
-    roundings = 200 + float(ml_dtypes.finfo(backprop.dtype).eps) * 2**23 * (backprop.itemsize == 2)
+    # The gradient of the scores reads the output as two numbers of 16 bits.
+    eps = float(ml_dtypes.finfo(backprop.dtype).eps)
+    roundings = 200 + eps**2 * 2**23 * (backprop.itemsize == 2)
     through_scores = ("query_grad", "key_grad", "attention_grad", "bias_grad")
     return check_both_passes(
         Call("FastopsGraphAttention", floats | edges, options),
@@ -201,20 +202,23 @@ def message_floats(rng, dtype, features, nodes=(SOURCES, TARGETS), **terms):
 
 
 def check_messages(floats, backprop, source, target, reduce, relu, on_gpu):
-    inputs = floats | edge_inputs(source, target, len(floats["values"]), len(backprop))
     options = {"reduce": reduce, "relu": relu}
-
-    def backward_of(outputs):
-        side = {
-            name: outputs[name][..., None].view(np.uint16) for name in ("winning_edges", "count")
-        }
-        return Call("FastopsEdgeMessagesGrad", inputs | side | {"backprop": backprop}, options)
-
     expected = reference.messages(
         **exactly(floats | {"backprop": backprop}), source=source, target=target, **options
     )
-    forward = Call("FastopsEdgeMessages", inputs, options | {"num_segments": len(backprop)})
-    return check_both_passes(forward, backward_of, expected, on_gpu)
+    options["validate"] = False
+
+    def by(edges):
+        def backward_of(outputs):
+            given = {"kept": outputs["kept"][..., None].view(np.uint16), "backprop": backprop}
+            return Call("FastopsGatherScatterGrad", floats | edges | given, options)
+
+        counted = options | {"num_segments": len(backprop), "num_kept": 1}
+        forward = Call("FastopsGatherScatterV2", floats | edges, counted)
+        return check_both_passes(forward, backward_of, expected, on_gpu)
+
+    grouped = edge_inputs(source, target, len(floats["values"]), len(backprop))
+    return by(grouped) | by({end: grouped[end] for end in ("source", "target")})
 
 
 E = 120
@@ -248,7 +252,7 @@ def test_messages(shapes, reduce, on_gpu):
                 floats[name][(source < 0) | (target < 0)] = np.nan
         choices |= check_messages(floats, backprop, source, target, reduce, number % 2 == 0, on_gpu)
     if on_gpu:
-        assert_every_strategy_ran(choices)
+        assert_every_strategy_ran({c for c in choices if c.taken.startswith("graph.")})
 
 
 @pytest.mark.parametrize("reduce", ["mean", "max"])

@@ -56,54 +56,102 @@ def _assert_counts(counts, src, index, axis, segments):
 def reduce_by_every_plan(
     on_gpu, src, index, axis, segments, reduce, grouped=False, initial=None, **attributes
 ):
+    """With `with_grouping`, by the definition that stored graphs have."""
     inputs = {"src": src} | _indexed(index, segments, grouped)
     rows, keys = src, index
     if initial is not None:
         inputs["initial"] = initial
         rows, keys = _with_initial(src, index, axis, initial)
     check_values = reduction_check(rows, keys, axis, segments, reduce)
-    attributes = {"with_grouping": False, "validate": False} | attributes
+    attributes = {"validate": False} | attributes
+    is_extreme = reduce in ("min", "max")
 
     def check(outputs):
-        arg = outputs["arg"] if outputs["arg"].shape == outputs["output"].shape else None
+        arg = outputs.get("arg") if is_extreme else None
+        if is_extreme and "kept" in outputs:
+            assert_within(outputs["kept"].astype(np.int32), arg)
         if initial is not None and arg is not None:
             assert (arg < src.shape[axis]).all()
             positions = np.arange(segments).reshape([-1] + [1] * (src.ndim - 1 - axis % src.ndim))
             arg = np.where(arg < 0, src.shape[axis] + positions, arg)
-        check_values(outputs["output"], arg if reduce in ("min", "max") else None)
-        _assert_counts(outputs["count"], src, index, axis, segments)
-        if outputs["grouped_keys"].size and index.ndim == 1:
+        check_values(outputs["output"], arg)
+        if not is_extreme:
+            _assert_counts(outputs.get("kept", outputs.get("count")), src, index, axis, segments)
+        if np.size(outputs.get("grouped_keys", ())) and index.ndim == 1:
             expected = {"order": np.arange(len(index))} | grouping_of(index, segments)
             assert_within(outputs["grouped_keys"], expected["keys"])
             assert_within(outputs["grouped_order"], expected["order"])
 
     attributes |= {"axis": axis, "num_segments": segments, "reduce": reduce}
-    return check_every_plan(Call("FastopsScatter", inputs, attributes), on_gpu, check)
+    if attributes.get("with_grouping"):
+        return check_every_plan(Call("FastopsScatter", inputs, attributes), on_gpu, check)
+    calls = [attributes | {"num_arg": 1, "num_kept": 1}, *[attributes] * is_extreme]
+    return set().union(
+        *(check_every_plan(Call("FastopsScatterV2", inputs, each), on_gpu, check) for each in calls)
+    )
 
 
 def softmax_by_every_plan(on_gpu, src, index, axis, segments, log=False, grouped=False):
     check = softmax_check(src, index, axis, segments, log)
     attributes = {"axis": axis, "num_segments": segments, "log": log, "validate": False}
     inputs = {"src": src} | _indexed(index, segments, grouped)
-    call = Call("FastopsScatterSoftmax", inputs, attributes | {"with_grouping": False})
+    call = Call("FastopsScatterSoftmaxV2", inputs, attributes)
     return check_every_plan(call, on_gpu, lambda outputs: check(outputs["output"]))
+
+
+def softmax_gradient_by_every_plan(on_gpu, softmax, backprop, index, axis, segments, log, grouped):
+    def totals(terms):
+        sums = reference.scatter(terms, index, axis, segments, "sum")
+        return reference.gather(sums, index, axis, terms)
+
+    y, g, is_member = exact(softmax), exact(backprop), totals(np.ones(softmax.shape)) > 0
+    own, share, terms = (g, np.exp(y), g) if log else (y * g, y, y * g)
+    expected = np.where(is_member, own - share * totals(terms), 0)
+    magnitude = np.abs(own) + np.abs(share) * totals(np.abs(terms))
+    inputs = {"softmax": softmax, "backprop": backprop} | _indexed(index, segments, grouped)
+    attributes = {"axis": axis, "num_segments": segments, "log": log, "validate": False}
+    return check_every_plan(
+        Call("FastopsScatterSoftmaxGrad", inputs, attributes),
+        on_gpu,
+        lambda outputs: assert_within(outputs["src_grad"], expected, magnitude),
+    )
+
+
+def in_pairs(words):
+    return words.astype(np.uint32)[..., None].view(np.uint16)
 
 
 def gather_by_every_plan(on_gpu, values, index, axis, shape, grouped=False, arg=None):
     like = np.empty(shape)
     inputs = {"values": values} | _indexed(index, values.shape[axis], grouped)
     expected = reference.gather(exact(values), index, axis, like)
+    calls = [Call("FastopsGatherV2", inputs, {"axis": axis, "validate": False})]
     if arg is not None:
-        inputs["arg"] = arg
         chosen = reference.gather(arg, index, axis, like, -1) == np.indices(shape)[axis]
         expected = np.where(chosen, expected, 0)
-    call = Call("FastopsGather", inputs, {"axis": axis, "validate": False})
-    return check_every_plan(
-        call,
-        on_gpu,
-        lambda outputs: np.testing.assert_array_equal(
-            exact(outputs["output"]), expected, strict=True
-        ),
+        calls = [
+            Call("FastopsGatherV2", inputs | {"winners": in_pairs(arg)}, calls[0].attributes),
+            Call("FastopsGather", inputs | {"arg": arg}, calls[0].attributes),
+        ]
+
+    def check(outputs):
+        np.testing.assert_array_equal(exact(outputs["output"]), expected, strict=True)
+
+    return set().union(*(check_every_plan(call, on_gpu, check) for call in calls))
+
+
+def shares_by_every_plan(on_gpu, values, index, axis, shape):
+    """The gradient of a mean."""
+    axis %= values.ndim
+    lined = [1] * axis + [1] if index.ndim == 1 else list(index.shape)
+    lined += [1] * (values.ndim - len(lined))
+    lined[axis] = values.shape[axis]
+    counts = np.arange(np.prod(lined)).reshape(lined) % 5
+    expected = reference.gather(exact(values) / np.maximum(counts, 1), index, axis, np.empty(shape))
+    inputs = {"values": values, "index": index, "counts": in_pairs(counts)}
+    call = Call("FastopsGatherV2", inputs, {"axis": axis, "validate": False})
+    check_every_plan(
+        call, on_gpu, lambda outputs: assert_within(outputs["output"], expected, None, 3)
     )
 
 
@@ -119,19 +167,24 @@ def messages_by_every_plan(
     if values.dtype.kind != "i" and values.dtype != np.float64:
         rows = rows.astype(np.float32)  # as the product is, which can make ties
     if winners is not None:
-        inputs["winners"] = winners.astype(np.uint32)[..., None].view(np.uint16)
+        inputs["winners"] = in_pairs(winners)
         edges = np.arange(len(source)).reshape([-1] + [1] * (values.ndim - 1))
         rows = np.where(reference.messages(winners, source, target)[0] == edges, rows, 0)
     check_values = reduction_check(rows, index, 0, segments, reduce)
 
     def check(outputs):
-        edges = outputs["winning_edges"].astype(np.int32) if reduce in ("min", "max") else None
-        check_values(outputs["output"], edges)
-        _assert_counts(outputs["count"], rows, index, 0, segments)
+        kept = outputs.get("kept", np.zeros(0))
+        if reduce in ("min", "max"):
+            return check_values(outputs["output"], kept.astype(np.int32))
+        check_values(outputs["output"])
+        _assert_counts(kept.reshape(-1, *[1] * (rows.ndim - 1)), rows, index, 0, segments)
 
-    attributes = {"num_segments": segments, "reduce": reduce}
-    attributes |= {"validate": False, "source_validate": False}
-    return check_every_plan(Call("FastopsPassMessages", inputs, attributes), on_gpu, check)
+    attributes = {"num_segments": segments, "reduce": reduce, "validate": False}
+    # Only the definition that stored graphs have takes winners.
+    call = Call("FastopsPassMessages", inputs, attributes | {"source_validate": False})
+    if winners is None:
+        call = Call("FastopsGatherScatterV2", inputs, attributes | {"num_kept": 1})
+    return check_every_plan(call, on_gpu, check)
 
 
 def edge_dot_by_every_plan(on_gpu, left, right, source, target):
@@ -140,7 +193,7 @@ def edge_dot_by_every_plan(on_gpu, left, right, source, target):
     terms = terms * reference.messages(exact(right), target, source)[0]
     inputs = {"left": left, "right": right, "source": source, "target": target}
     return check_every_plan(
-        Call("FastopsEdgeDot", inputs, {"per_head": True}),
+        Call("FastopsEdgeDotV2", inputs, {"per_head": True, "validate": False, "Tout": left.dtype}),
         on_gpu,
         lambda outputs: assert_within(outputs["output"], terms.sum(2), np.abs(terms).sum(2)),
     )

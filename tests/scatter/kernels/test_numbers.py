@@ -85,10 +85,11 @@ def test_float32(on_gpu, reduce, width):
     ("reduce", "lists"),
     [
         ("prod", [[1e300, 1e300, 0], [1e300, 1e300, 1e-300, 1e-300], [1e-300, 1e-300, 1e300]]),
+        ("mean", [[1e308, 1e308], [-1e308] * 300, [1e-300] * 7, [inf, 1]]),
         ("std", [1e9 + STEPS / 100, [0, 1e150], [0, 1e-150]]),
         ("logsumexp", [STEPS, [1e300, 1e300], [-700, 0]]),
     ],
-    ids=["prod", "std", "logsumexp"],
+    ids=["prod", "mean", "std", "logsumexp"],
 )
 def test_float64(on_gpu, reduce, lists, width):
     calls.reduce_by_every_plan(on_gpu, *segments_of(lists, width, np.float64), reduce)

@@ -21,6 +21,7 @@ LAYOUTS = {
     "width 8": ((700, 8), (700,), 0),
     "width 21": ((300, 3, 7), (300,), 0),
     "width 64": ((400, 64), (400,), 0),
+    "width 134": ((60, 134), (60,), 0),
     "width 300": ((90, 300), (90,), 0),
     "last axis": ((9, 300), (300,), -1),
     "many copies": ((300, 8), (8,), 1),
@@ -91,6 +92,12 @@ def test_softmax_and_gather(on_gpu, layout):
         calls.softmax_by_every_plan(on_gpu, src, index, axis, SEGMENTS, log, grouped)
         arg = rng.integers(-1, min(shape[axis], 20), reduced) if log else None
         calls.gather_by_every_plan(on_gpu, values, index, axis, shape, grouped, arg)
+        softmax = (-np.abs(src) if log else np.abs(src) / 9).astype(dtype)
+        for segments in [SEGMENTS, 5000][: 2 - grouped]:  # the second needs new numbers
+            calls.softmax_gradient_by_every_plan(
+                on_gpu, softmax, src, index, axis, segments, log, grouped
+            )
+    calls.shares_by_every_plan(on_gpu, values, index, axis, shape)
 
 
 @pytest.mark.parametrize("layout", ["vector", "width 3", "width 64", "last axis"])
@@ -119,7 +126,7 @@ def test_sorted_rows_over_many_tiles(on_gpu, width, padding):
     src = rng.integers(-9, 9, (len(index), width)).astype(np.float32)
     sums = np.zeros((len(sizes) + 1, width))
     np.add.at(sums, index, src)
-    call = Call("FastopsScatter", {"src": src} | inputs, {"axis": 0, "num_segments": len(sizes)})
+    call = Call("FastopsScatterV2", {"src": src} | inputs, {"axis": 0, "num_segments": len(sizes)})
     check_every_plan(call, on_gpu, lambda outputs: assert_within(outputs["output"], sums[:-1], 0))
 
 
@@ -138,6 +145,8 @@ def test_short_empty_and_lone_segments(on_gpu, rows, segments, width):
     [
         ((), None),
         ((), ()),
+        ((13,), ()),
+        ((131,), None),
         ((64,), None),
         ((64,), ()),
         ((3, 2), (3,)),
@@ -202,6 +211,7 @@ def test_every_strategy_runs(on_gpu):
     choices |= calls.reduce_by_every_plan(
         on_gpu, src, np.sort(index % 9), axis, SEGMENTS, "sum", True
     )
+    choices |= calls.reduce_by_every_plan(on_gpu, src, index, axis, SEGMENTS, "max")
     nodes = values_of(rng, (SEGMENTS, 8), np.float32)
     choices |= calls.messages_by_every_plan(
         on_gpu, nodes, index[::-1].copy(), index, SEGMENTS, "sum"
@@ -209,11 +219,15 @@ def test_every_strategy_runs(on_gpu):
     assert_every_strategy_ran(choices)
 
 
-@pytest.mark.parametrize("op", ["Scatter", "ScatterSoftmax", "Gather", "PassMessages", "Segments"])
+@pytest.mark.parametrize(
+    "op",
+    ["ScatterV2", "ScatterSoftmaxV2", "GatherV2", "GatherScatterV2", "Segments", "PassMessages"],
+)
 def test_every_plan_notices_a_bad_index(on_gpu, op):
     index, rows = np.arange(500) % 4, np.ones((500, 2), np.float32)
     inputs = {
-        "Gather": {"values": rows[:4], "index": index},
+        "GatherScatterV2": {"values": rows[:4], "source": index.copy(), "target": index},
+        "GatherV2": {"values": rows[:4], "index": index},
         "PassMessages": {"values": rows[:4], "source": index.copy(), "target": index},
         "Segments": {"index": index},
     }.get(op, {"src": rows, "index": index})
@@ -253,14 +267,14 @@ def test_forged_groupings_stay_in_bounds(on_gpu, width, ordered, offsets):
                 }:
                     assert np.isin(outcome.outputs["output"], np.arange(6001)).all()
 
-    check_sums(Call("FastopsScatter", {"src": ones} | forged, options))
+    check_sums(Call("FastopsScatterV2", {"src": ones} | forged, options))
     edges = {"values": ones[:5], "source": forged["index"], "target": forged["index"]}
     edges |= {name: forged[name] for name in forged if name != "index"}
-    check_sums(Call("FastopsPassMessages", edges, options | {"source_validate": False}))
+    check_sums(Call("FastopsGatherScatterV2", edges, options))
     # These may leave rows unwritten, so only a sanitizer can fault them.
     for call in [
-        Call("FastopsScatterSoftmax", {"src": ones} | forged, options),
-        Call("FastopsGather", {"values": ones[:3]} | forged, options),
+        Call("FastopsScatterSoftmaxV2", {"src": ones} | forged, options),
+        Call("FastopsGatherV2", {"values": ones[:3]} | forged, options),
         Call("FastopsSegments", {"index": junk[0]}, options | {"sorted": True}),
         Call("FastopsExpandOffsets", {"offsets": forged["offsets"]}, options | {"length": 3000}),
     ]:

@@ -36,7 +36,7 @@ def test_bound(gpu, reduce):
         for dtype in (np.float16, np.float32):
             index, options = untouched((rows,), np.int64), {"num_segments": segments}
             inputs = {"src": untouched((copies, rows, width), dtype), "index": index}
-            options |= {"axis": 1, "with_grouping": False, "with_side_outputs": False}
+            options |= {"axis": 1}
             op = "ScatterSoftmax" if reduce == "softmax" else "Scatter"
             if reduce == "messages":
                 inputs = {
@@ -44,10 +44,10 @@ def test_bound(gpu, reduce):
                     "source": index,
                     "target": index,
                 }
-                op = "PassMessages"
+                op = "GatherScatter"
             elif reduce != "softmax":
                 options["reduce"] = reduce
-            plan = harness.plan(harness.Call(f"Fastops{op}", inputs, options), gpu)
+            plan = harness.plan(harness.Call(f"Fastops{op}V2", inputs, options), gpu)
             tensors = sum(array.nbytes for array in [*inputs.values(), *plan.outputs.values()])
             bound = max(tensors, 64e6)
             if gpu and rows > 10**6 and (width <= 8 or reduce == "messages"):
@@ -55,3 +55,14 @@ def test_bound(gpu, reduce):
             if plan.scratch_bytes > bound:
                 over.append((rows, width, segments, copies, dtype, plan.scratch_bytes / bound))
     assert over == []
+
+
+@pytest.mark.parametrize("gpu", [False, True], ids=["cpu", "cuda"])
+@pytest.mark.parametrize(
+    ("op", "names"), [("SoftmaxV2", ["src"]), ("SoftmaxGrad", ["softmax", "backprop"])]
+)
+def test_a_softmax_takes_nothing_for_its_empty_segments(gpu, op, names):
+    inputs = dict.fromkeys(names, untouched((100, 32), np.float32))
+    inputs["index"] = untouched((100,), np.int64)
+    call = harness.Call(f"FastopsScatter{op}", inputs, {"axis": 0, "num_segments": 100 << 20})
+    assert harness.plan(call, gpu).scratch_bytes < 64 << 10

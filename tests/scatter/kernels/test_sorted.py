@@ -1,4 +1,4 @@
-"""The CPU's sum in one pass, on indices that are sorted and on those that only look so."""
+"""The CPU's sum without a sort, on indices that are sorted and on those that only look so."""
 
 import itertools
 
@@ -22,4 +22,4 @@ def test_a_cpu_sum_that_hopes_for_a_sorted_index(width):
     src = np.random.default_rng(14).standard_normal((1500, width), np.float32)
     for index, dtype in zip(_nearly_sorted_indices(), itertools.cycle([np.int32, np.int64])):
         choices = reduce_by_every_plan(False, src, index.astype(dtype), 0, 300, "sum")
-        assert "scatter.cpu.sorted_runs" in {choice.taken for choice in choices}
+        assert "scatter.cpu.sorted_index" in {choice.taken for choice in choices}

@@ -38,7 +38,7 @@ each_kind = pytest.mark.parametrize("kind", ["vector", "grouped", "per item", "p
 def test_reductions(on_gpu, kind, reduce):
     for shape, index, segments in layouts(kind):
         problem = on_gpu, numbers(*shape), index, 1, segments, reduce, kind == "grouped"
-        calls.reduce_by_every_plan(*problem, with_grouping=True, validate=True)
+        calls.reduce_by_every_plan(*problem, with_grouping=shape[2] == 8, validate=True)
         if reduce in ("sum", "prod", "max"):
             calls.reduce_by_every_plan(*problem, numbers(shape[0], segments, shape[2]) + 0.5)
 

@@ -1,8 +1,9 @@
+// Runs each problem on the best compilation of its kernel.
 #include <algorithm>
 
 #include "core/cpu/check.h"
-#include "scatter/cpu/targets.h"
-#include "scatter/entries.h"
+#include "core/cpu/target.h"
+#include "scatter/cpu/kernels.h"
 
 namespace fastops::scatter {
 namespace {
@@ -12,29 +13,29 @@ const VectorKernels& kernels() {
   return *kByTarget[cpu_target().number];
 }
 
-void return_grouping(const Segmented& p, void* scratch, const Threads& threads) {
-  if (!p.returned_grouping) return;
-  Arena arena(scratch);
-  CpuSort(p.layout(), threads.count).run(p.members, *p.returned_grouping, arena, threads);
+void check_all(const IndexChecks& checks, const Threads& threads) {
+  for (const auto& [index, rule] : checks) check(index, rule, threads);
 }
 
 }  // namespace
 
 void run_on_cpu(const Reduction& p, void* scratch, const Threads& threads) {
-  return_grouping(p, scratch, threads);
-  Arena arena(scratch);
-  if (p.output.values && kernels().reduce(p, arena, threads)) return;
+  if (p.output.values && kernels().reduce(p, Arena(scratch), threads)) return;
   if (!p.output.values && p.output.counts) std::fill_n(p.output.counts, p.layout().keys, 0);
-  for (const auto& [index, rule] : p.checks) check(index, rule, threads);
+  check_all(p.checks, threads);
 }
 
 void run_on_cpu(const Softmax& p, void* scratch, const Threads& threads) {
-  return_grouping(p, scratch, threads);
-  Arena arena(scratch);
-  if (p.output && kernels().softmax(p, arena, threads)) return;
-  check(p.check.index, p.check.rule, threads);
+  if (!p.output || !kernels().softmax(p, Arena(scratch), threads)) check_all(p.checks, threads);
 }
 
-void run_on_cpu(const EdgeDot& p, void*, const Threads& threads) { kernels().edge_dot(p, threads); }
+void run_on_cpu(const SoftmaxGradient& p, void* scratch, const Threads& threads) {
+  if (!p.gradient || !kernels().softmax_gradient(p, Arena(scratch), threads))
+    check_all(p.checks, threads);
+}
+
+void run_on_cpu(const Gather& p, void*, const Threads& threads) {
+  if (!p.output || !kernels().gather(p, threads)) check_all(p.checks, threads);
+}
 
 }  // namespace fastops::scatter

@@ -46,7 +46,8 @@ void write_offsets(const Indices& ascending, int64_t count, int64_t* offsets,
 
 void run_on_cpu(const MakeSegments& p, void* scratch, const Threads& threads) {
   const Layout& layout = p.members.layout;
-  if (!write_checked_index(p, threads)) check(p.check.index, p.check.rule, threads);
+  if (!p.checked_index || !write_checked_index(p, threads))
+    check(p.check.index, p.check.rule, threads);
   if (p.task == MakeSegments::Task::check) return;
   if (p.task == MakeSegments::Task::adopt_sorted) {
     check(p.check.index, SortedRule{}, threads);
@@ -55,8 +56,9 @@ void run_on_cpu(const MakeSegments& p, void* scratch, const Threads& threads) {
   }
   Arena arena(scratch);
   const Membership checked{layout, {p.checked_index, layout.rows}};
-  CpuSort(layout, threads.count).run(checked, p.sorted, arena, threads);
-  write_offsets({p.sorted.keys, layout.rows}, layout.keys + 1, p.offsets, threads);
+  CpuSort(layout, threads.count)
+      .run(p.checked_index ? checked : p.members, p.sorted, arena, threads);
+  if (p.offsets) write_offsets({p.sorted.keys, layout.rows}, layout.keys + 1, p.offsets, threads);
 }
 
 void run_on_cpu(const ExpandOffsets& p, void*, const Threads& threads) {

@@ -1,0 +1,1 @@
+"""The reductions from TensorFlow's own ops."""
