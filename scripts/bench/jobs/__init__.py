@@ -34,7 +34,7 @@ def _eager_calls(target: Target) -> Iterator[Job]:
 def on_gpu() -> Iterator[Job]:
     """Wall times come first: once the profiler has run, it can slow every later launch."""
     step = Step()
-    yield Job("step, wall", step, within(1.5), "xla")
+    yield Job("step, wall", step, Target(0.9), "xla")
     yield Job("step, wall, validate=False", Step(validate=False), within(1.15), "xla")
     yield from _eager_calls(Target())
     yield Job("step, device", step, within(1.1), "xla", "device")

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from ml_dtypes import bfloat16
 
+from ..tasks.edge_networks import EdgeDense, Forces
 from ..tasks.fused_layers import Attention, AttentionStep, EdgeTerms
 from ..tasks.graphs import CITATIONS, MOLECULES, GineStep, Graph, Layer, Step
 from ..tasks.scatter import Pillars, Scatter
-from .job import LEVEL_ON_CPU, Job, Target, by_device_time, within
+from .job import LEVEL_ON_CPU, Job, Target, by_device_time
 
 
 def _fused_layers() -> Iterator[Job]:
@@ -39,15 +40,13 @@ def _fused_layers() -> Iterator[Job]:
 
 
 def on_gpu() -> Iterator[Job]:
-    for shape, segments, most in [
-        ((14_000, 128), 6_500, 2.5),
-        ((6_500, 128), 256, 2.5),
-        ((200_000, 64), 20_000, 1.6),
-        ((1_000_000, 16), 100_000, 2),
-        ((120_000, 64), 214_272, 1.2),
+    for name, task, target in [
+        ("training on forces", Forces(), 1),
+        ("dense layer on edges", EdgeDense(), 1),
+        ("GCN layer, molecules, plain indices", Layer(MOLECULES, weights="edge"), 0.9),
+        ("GINE layer, molecules, plain indices", EdgeTerms(MOLECULES, "bias", ready=False), 0.9),
     ]:
-        lone = Scatter("sum", shape, segments)
-        yield by_device_time(f"lone {lone.name}", lone, within(most))
+        yield by_device_time(name, task, Target(target))
     # The times are Turbo-GNN's with its defaults, measured on an H100.
     for name, graph, gcn, turbo_gnn in [
         ("molecules", MOLECULES, 1, 17),
@@ -63,6 +62,9 @@ def on_gpu() -> Iterator[Job]:
     for draw in ("uniform", "Zipf"):
         huge = Scatter("sum", (2**22, 64), 2**18, draw=draw)
         yield by_device_time(f"huge {huge.name}", huge, Target())
+    for width in (1, 64):
+        long = Scatter("sum", (2**22, width), 4)
+        yield by_device_time(f"long {long.name}", long, Target(1))
 
 
 def _scatters_on_cpu() -> Iterator[Scatter]:

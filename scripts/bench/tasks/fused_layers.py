@@ -29,6 +29,7 @@ class EdgeTerms(Task):
 
     graph: Graph
     term: str
+    ready: bool = True  # ours takes `Segments`
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -39,7 +40,7 @@ class EdgeTerms(Task):
         return _noise({"x": nodes, "edges": edges, "backprop": nodes}) | ends_of(self.graph)
 
     def prepare(self, t: Tensors) -> Tensors:
-        return with_segments(t, self.graph)
+        return with_segments(t, self.graph) if self.ready else t
 
     def ours(self, t: Tensors) -> tf.Tensor:
         terms = {self.term: t["edges"], "activation": "relu" if self.term == "bias" else None}
