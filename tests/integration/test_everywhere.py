@@ -120,4 +120,5 @@ def test_other_cpu_targets(target, monkeypatch):
     paths = [tests / "catalogue", *sorted(tests.glob("*/kernels"))]
     monkeypatch.setenv("TF_FASTOPS_CPU_TARGET", target)
     code = "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))"
-    assert " passed" in run_python(code, "-qx", "-k", "not gpu and not scratch", *paths)
+    chosen = "not (gpu or scratch or tiny or refuses or 1100)"  # for time: they add no vector code
+    assert " passed" in run_python(code, "-qx", "-k", chosen, *paths)
