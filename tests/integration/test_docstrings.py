@@ -31,5 +31,4 @@ def test_example(name, tmp_path, monkeypatch):
     for example in doctest.DocTestFinder().find(PUBLIC[name], name, globs=given):
         runner.run(example, out=report.append)
     assert not runner.failures, "".join(report)
-    if not runner.tries:
-        pytest.skip(f"{name} has no example")
+    assert runner.tries, f"the docstring of {name} has no example"
