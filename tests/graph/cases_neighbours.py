@@ -1,4 +1,4 @@
-"""The part of this family's catalogue for neighbour lists and typed products."""
+"""The part of this family's catalogue for neighbour lists, typed products and edge features."""
 
 import numpy as np
 import tensorflow as tf
@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_fastops as fo
 from case import Case, uniform_draws
 from graph import reference_neighbours as reference
-from scatter.cases import INDEX
+from scatter.cases import INDEX, SOURCE
 
 _uniform = uniform_draws()
 _GRAPH = np.array([1, 0, -1, 1, 0, 1, 1])
@@ -38,7 +38,22 @@ def _typed(x, kernels):
     return Case(fo.segment_matmul, reference.segment_matmul, _uniform(x, kernels), (INDEX,))
 
 
+def _with_edges(attend, join):
+    def function(query, key, value, edge_key, edge_value, bias, source, target):
+        terms = {"edge_key": edge_key, "edge_value": edge_value, "bias": bias}
+        output, shares = attend(query, key, value, source, target, **terms, return_weights=True)
+        return join([output[..., 0], shares], 0)
+
+    return function
+
+
 CASES = {
+    "attention_with_edges": Case(
+        _with_edges(fo.graph_attention, tf.concat),
+        _with_edges(reference.attention_by_edges, np.concatenate),
+        _uniform((5, 2, 3), (4, 2, 3), (4, 2, 1), (7, 2, 3), (7, 2, 1), (7,)),
+        (SOURCE, INDEX),
+    ),
     "radius_graph": Case(
         _pairs,
         _expected_pairs,

@@ -1,4 +1,4 @@
-"""Neighbour lists by comparing every pair, and typed products by a loop, in float64 NumPy."""
+"""Neighbour lists, typed products and attention with edge features, by loops in float64 NumPy."""
 
 import itertools
 
@@ -62,3 +62,27 @@ def segment_outer(x, y, index, segments):
     for segment in range(segments):
         output[segment] = x[index == segment].T @ y[index == segment]
     return output
+
+
+def attention_by_edges(query, key, value, source, target, score="dot", scale=None, **terms):
+    """The output, and the softmax."""
+
+    def term(name, edge, absent=0):
+        return absent if terms.get(name) is None else terms[name][edge]
+
+    scores = np.full((len(source), value.shape[1]), -np.inf)
+    for edge in np.flatnonzero((source >= 0) & (target >= 0)):
+        asked, offered = query[target[edge]], key[source[edge]] + term("edge_key", edge)
+        if score == "dot":
+            scores[edge] = (asked * offered).sum(-1) * (scale or key.shape[2] ** -0.5)
+        else:
+            leaky = np.maximum(asked + offered, 0.2 * (asked + offered))
+            scores[edge] = (leaky * terms["attention"]).sum(-1) if score == "gatv2" else leaky
+        scores[edge] += term("bias", edge)
+    powers, output = np.exp(scores), np.zeros((len(query), *value.shape[1:]))
+    shares = np.zeros_like(powers)
+    for edge in np.flatnonzero(powers.any(1)):
+        shares[edge] = powers[edge] / powers[target == target[edge]].sum(0)
+        sent = value[source[edge]] + term("edge_value", edge)
+        output[target[edge]] += (shares[edge] * term("weights", edge, 1))[:, None] * sent
+    return output, shares

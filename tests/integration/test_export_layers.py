@@ -65,6 +65,7 @@ CASES = {
     "edge_dot": (layers.EdgeDot, f"nodes {GRAPH}"),
     "typed": (lambda: layers.SegmentDense(2, 3, "sigmoid"), "edges type"),
     "pooled": (lambda: layers.PoolGraphs("mean"), "edges type counts"),
+    "with_edges": (lambda: layers.GraphAttention(3, 2), f"{GRAPH} nodes edges=edges"),
     "dot": (lambda: layers.GraphAttention(3, 2, "dot"), GRAPH),
     "additive": (lambda: layers.GraphAttention(3, 2, "additive", 0.5), GRAPH),
     "gatv2": (lambda: layers.GraphAttention(3, 2, "gatv2"), GRAPH),

@@ -14,6 +14,7 @@ from .._scatter.gather import Gather
 from .._scatter.scatter_softmax import ScatterSoftmax
 from .._scatter.sharing import checked, grouped
 from .._scatter.stored import stored_index
+from .edge_attention import attend_with_edges, for_each_head
 from .edge_dot import EdgeDot, log_of
 from .edges import Ends, floats, number_as_text, one_of, resolve_ends
 from .gather_scatter import GatherScatter
@@ -190,9 +191,12 @@ def graph_attention(
     negative_slope: float = 0.2,
     bias: TensorLike = None,
     weights: TensorLike = None,
+    edge_key: TensorLike = None,
+    edge_value: TensorLike = None,
+    return_weights: bool = False,
     validate: bool = True,
     name: str | None = None,
-) -> tf.Tensor:
+) -> Any:
     """Give each target the sum over its edges of `softmax(score + bias) · weights · value[source]`.
 
     Args:
@@ -205,8 +209,10 @@ def graph_attention(
         scale: A number or a scalar tensor, for "dot". By default 1/√D.
         attention: [H, D], for "gatv2".
         negative_slope: Of the leaky ReLU.
-        bias: [E, H]. -inf leaves an edge out.
-        weights: [E, H], such as a dropout mask.
+        bias: [E, H] or [E]. -inf leaves an edge out.
+        weights: [E, H] or [E], such as a dropout mask.
+        edge_key, edge_value: A row for each edge, added to `key[source]` and to `value[source]`.
+        return_weights: Also return the softmax, [E, H], with 0 for padding.
         validate, name: As for `scatter`.
 
     Returns:
@@ -219,7 +225,16 @@ def graph_attention(
     """
     one_of("score", score, SCORES)
     nodes = {"query": query, "key": key, "value": value}
-    operands = floats(nodes, attention=attention, weights=weights, bias=bias)
+    terms = {"attention": attention, "weights": weights, "bias": bias}
+    if edge_key is not None or edge_value is not None or return_weights:
+        terms |= {"edge_key": edge_key, "edge_value": edge_value}
+        scoring = {"score": score, "scale": scale, "negative_slope": negative_slope}
+        rest = scoring | {"validate": validate, "name": name}
+        return attend_with_edges(
+            graph_attention, nodes | terms, source, target, return_weights, **rest
+        )
+    operands = floats(nodes, **terms)
+    operands[4:] = [for_each_head(term, operands[2]) for term in operands[4:]]
     ends = resolve_ends(source, target, validate)
     options = {"score": score, "negative_slope": number_as_text("negative_slope", negative_slope)}
     if scale is not None and score != "dot":

@@ -3,9 +3,10 @@
 from . import _settings  # noqa: F401  (first: it says what to do if Keras cannot be imported)
 
 # isort: split
+from ._attention import GraphAttention
 from ._batches import PoolGraphs
 from ._bilateral import LUT, BilateralGrid, BilateralSlice, BilateralSliceApply
-from ._graph import EdgeDot, GatherScatter, GraphAttention
+from ._graph import EdgeDot, GatherScatter
 from ._hadamard import Fastfood, Hadamard
 from ._scatter import Gather, Scatter, ScatterSoftmax
 from ._segment_dense import SegmentDense

@@ -3,32 +3,22 @@
 import warnings
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from .. import _convert
 from .._convert import Size
 from .._graph.edge_dot import edge_dot
-from .._graph.edges import one_of, resolve_ends
+from .._graph.edges import one_of
 from .._graph.gather_scatter import gather_scatter
-from .._graph.graph_attention import SCORES, graph_attention
 from .._scatter.gather import gather
 from .._scatter.scatter import FOR_MESSAGES, reduction, scatter
 from .._scatter.segments import Segments
 from . import _masks
-from ._base import Layer, Shape, at_least, register
-from ._indices import as_index, symbolic_index, ungrouped
+from ._base import Layer, Shape, register
+from ._indices import as_index, at_ends, symbolic_index, ungrouped
 from ._scatter import Gather, Reduction
-from ._settings import refuse_keras_2
 
-__all__ = ["EdgeDot", "GatherScatter", "GraphAttention"]
-
-
-def _at_ends(mask: Any, index: Any, validate: bool) -> tf.Tensor | None:
-    """A mask of the nodes, at one end of each edge."""
-    if mask is None:
-        return None
-    return gather(tf.cast(mask, tf.float32), index, 0, validate=validate) > 0
+__all__ = ["EdgeDot", "GatherScatter"]
 
 
 @register
@@ -79,7 +69,7 @@ class GatherScatter(Reduction):
         if count is None and not isinstance(target, Segments):
             count = _convert.length("values", values, 0)
         of_terms = _masks.both(weights_mask, bias_mask)
-        if (kept := _masks.both(_at_ends(of_values, source, self.validate), of_terms)) is not None:
+        if (kept := _masks.both(at_ends(of_values, source, self.validate), of_terms)) is not None:
             edges = _convert.length("the mask", kept, 0)
             target, count = ungrouped(target, edges, count, self.validate)
             target = _masks.padded(target, kept, 0)
@@ -172,113 +162,3 @@ class EdgeDot(Layer):
         left, right, *ends = self._unpack(input_shape, *self._inputs)
         nodes = map(self._symbolic, (left, right))
         return self._traced_shape([*nodes, *map(symbolic_index, ends)])
-
-
-@register
-class GraphAttention(Layer):
-    """`fo.graph_attention` of `[nodes, source, target]`, with its projections.
-
-    `nodes` is [N, features], and the output [N, heads * units]. In training, `dropout` is the rate
-    at which each head drops an edge's weight. A masked node sends nothing.
-
-    Example:
-        >>> nodes, source, target = np.ones((3, 5)), np.array([0, 1]), np.array([2, 2])
-        >>> fo.layers.GraphAttention(4, heads=2)([nodes, source, target]).shape
-        TensorShape([3, 8])
-    """
-
-    _arguments = ("units", "heads", "score", "dropout", "seed", "validate")
-
-    def __init__(
-        self,
-        units: int,
-        heads: int = 1,
-        score: str = "gatv2",
-        dropout: float = 0.0,
-        *,
-        seed: int | None = None,
-        validate: bool = True,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        self.units = at_least(1, "units", units)
-        self.heads = at_least(1, "heads", heads)
-        self.score = one_of("score", score, SCORES)
-        self.dropout = float(dropout)
-        if not 0 <= self.dropout < 1:
-            raise ValueError(f"dropout is {dropout}; it must be at least 0 and below 1")
-        self.seed = None if seed is None else _convert.integer("seed", seed)
-        self.seed_generator = keras.random.SeedGenerator(self.seed) if self.dropout else None
-        self.validate = bool(validate)
-
-    def build(self, input_shape: Any) -> None:
-        nodes = tuple(self._unpack(input_shape, "nodes", "source", "target")[0])
-        if len(nodes) != 2 or nodes[1] is None:
-            raise ValueError(f"nodes has shape {nodes}; it must be [N, features], features known")
-
-        def weight(name: str, *shape: int) -> keras.Variable:
-            return self.add_weight(name=name, shape=shape, initializer="glorot_uniform")
-
-        # GAT scores the projected values by two vectors, and GATv2 takes them for the keys.
-        width = self.heads * self.units
-        self.value_kernel = weight("value_kernel", nodes[1], width)
-        if self.score == "additive":
-            self.query_vector = weight("query_vector", self.heads, self.units)
-            self.key_vector = weight("key_vector", self.heads, self.units)
-        else:
-            self.query_kernel = weight("query_kernel", nodes[1], width)
-        if self.score == "dot":
-            self.key_kernel = weight("key_kernel", nodes[1], width)
-        if self.score == "gatv2":
-            self.attention = weight("attention", self.heads, self.units)
-        self.bias = self.add_weight(name="bias", shape=(width,), initializer="zeros")
-
-    def call(self, inputs: Any, mask: Any = None, training: bool = False) -> tf.Tensor:
-        refuse_keras_2(self)
-        nodes, *ends = self._unpack(inputs, "nodes", "source", "target")
-        of_nodes, *of_ends = _masks.each(mask, 3)
-        source, target = map(as_index, ends, of_ends)
-        if _masks.reaches(of_nodes, nodes, -1):
-            _masks.warn_of_unused(self, "the features", of_nodes)
-        elif (kept := _at_ends(of_nodes, source, self.validate)) is not None:
-            edges = _convert.length("the mask", kept, 0)
-            source = _masks.padded(ungrouped(source, edges, 0, self.validate)[0], kept, 0)
-
-        query, key, value = self._projections(nodes)
-        attended = graph_attention(
-            query,
-            key,
-            value,
-            source,
-            target,
-            score=self.score,
-            attention=self.attention if self.score == "gatv2" else None,
-            weights=self._dropout_mask(source, target) if training and self.dropout else None,
-            validate=self.validate,
-        )
-        return tf.reshape(attended, [-1, self.heads * self.units]) + self.bias
-
-    def _projections(self, nodes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        def project(kernel: keras.Variable) -> tf.Tensor:
-            return tf.reshape(keras.ops.matmul(nodes, kernel), [-1, self.heads, self.units])
-
-        value = project(self.value_kernel)
-        if self.score == "additive":
-            query, key = (
-                tf.reduce_sum(value * v, -1) for v in (self.query_vector, self.key_vector)
-            )
-            return query, key, value
-        key = project(self.key_kernel) if self.score == "dot" else value
-        return project(self.query_kernel), key, value
-
-    def _dropout_mask(self, source: Any, target: Any) -> tf.Tensor:
-        edges = _convert.length("source", resolve_ends(source, target, False)[0].values, 0)
-        ones = tf.ones([edges, self.heads], self.compute_dtype)
-        return keras.random.dropout(ones, self.dropout, seed=self.seed_generator)
-
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        (of_nodes,) = _masks.each(mask, 1)
-        return None if _masks.reaches(of_nodes, inputs[0], -1) else of_nodes
-
-    def compute_output_shape(self, input_shape: Any) -> Shape:
-        return (input_shape[0][0], self.heads * self.units)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from .._convert import Size
 from .._scatter.counts import segment_count
+from .._scatter.gather import gather
 from .._scatter.segments import Segments, resolve
 from . import _masks
 
@@ -39,3 +40,10 @@ def ungrouped(
     """An index that a mask can be applied to, and the number of segments that it has without."""
     resolved = resolve("index", index, validate, lambda: elements)
     return resolved.signed(), segment_count(resolved, count)
+
+
+def at_ends(mask: Any, index: Any, validate: bool) -> tf.Tensor | None:
+    """A mask of the nodes, at one end of each edge."""
+    if mask is None:
+        return None
+    return gather(tf.cast(mask, tf.float32), index, 0, validate=validate) > 0
