@@ -1,4 +1,6 @@
 // All gradients in one pass, and splat.
+#include <utility>
+
 #include "bilateral/cpu/lanes.h"
 #include "bilateral/ops.h"
 #include "core/cpu/check.h"
@@ -133,10 +135,7 @@ class Groups {
   Groups(const Splat& p, const CpuSumBuffers& buffers)
       : p_(p), items_(buffers.items), starts_(buffers.starts), count_(p.has_bank ? 0 : p.batch) {
     if (!p.has_bank) return;
-    for (int64_t item = 0; item < p.batch; ++item) items_[item] = item;
-    std::sort(items_, items_ + p.batch, [&](int64_t first, int64_t second) {
-      return std::pair(p.grid_of(first), first) < std::pair(p.grid_of(second), second);
-    });
+    p.grids <= p.batch ? sort_by_counting() : sort_by_comparing();
     for (int64_t at = 0, previous = -1; at < p.batch; ++at) {
       const int64_t grid = p.grid_of(items_[at]);
       if (grid != previous) starts_[count_++] = at;
@@ -151,6 +150,24 @@ class Groups {
   int64_t grid(int64_t group) const { return p_.grid_of(item(start(group))); }
 
  private:
+  void sort_by_comparing() {
+    for (int64_t item = 0; item < p_.batch; ++item) items_[item] = item;
+    std::sort(items_, items_ + p_.batch, [&](int64_t first, int64_t second) {
+      return std::pair(p_.grid_of(first), first) < std::pair(p_.grid_of(second), second);
+    });
+  }
+
+  // For rays. `starts_` then has room for a counter for each grid, and one for none.
+  void sort_by_counting() {
+    int64_t* next = starts_ + 1;
+    std::fill_n(starts_, p_.grids + 1, 0);
+    for (int64_t item = 0; item < p_.batch; ++item) ++next[p_.grid_of(item)];
+    for (int64_t grid = -1, before = 0; grid < p_.grids; ++grid) {
+      before += std::exchange(next[grid], before);
+    }
+    for (int64_t item = 0; item < p_.batch; ++item) items_[next[p_.grid_of(item)]++] = item;
+  }
+
   const Splat& p_;
   int64_t *items_, *starts_;
   int64_t count_;
@@ -178,6 +195,13 @@ struct Backward {
     return {p, plan, groups.item(start + i / plan.runs_per_item), i % plan.runs_per_item};
   }
 
+  // A grid's rays lie anywhere in the batch.
+  void prefetch(int64_t ray) const {
+    hwy::Prefetch(pixel_in<T>(p.coords, ray, 2)),
+        hwy::Prefetch(pixel_in<T>(p.input, ray, p.inputs));
+    hwy::Prefetch(pixel_in<T>(p.backprop, ray, p.outputs));
+  }
+
   // Sums part `split` of a group's pixels.
   void sum(int64_t group, int64_t split, int64_t splits, const Band band, int worker) const {
     const int64_t start = groups.start(group), grid = groups.grid(group);
@@ -186,6 +210,7 @@ struct Backward {
     Run<Computed<T>> run(p, plan, buffers, worker);
     for (int64_t i = share(runs, split, splits); i < share(runs, split + 1, splits); ++i) {
       const Span span = span_at(start, i);
+      if (p.has_coords && p.pixels == p.batch && i + 8 < runs) prefetch(groups.item(start + i + 8));
       if (plan.access == CpuAccess::corners) {
         backward_from_corners<T>(p, span, band);
       } else if (plan.access == CpuAccess::rgb_lanes) {
@@ -228,7 +253,7 @@ struct Backward {
 
   void sum_in_bands(const Threads& threads) const {
     parallel_for(threads, plan.tasks, [&](int64_t task, int worker) HWY_ATTR {
-      double* sums = buffers.sums + task * plan.band_nodes * p.channels;
+      double* sums = buffers.sums + int64_t{worker} * plan.band_nodes * p.channels;
       for (int64_t group = task; group < groups.count(); group += plan.tasks) {
         for (int first = 0; first < p.nodes(); first += plan.band_nodes) {
           const Band band{sums, first, min_of(plan.band_nodes, p.nodes() - first)};

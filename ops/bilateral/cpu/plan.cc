@@ -70,7 +70,8 @@ CpuSumPlan plan_on_cpu(const Splat& p) {
   int64_t copies = max_of(clamp(p.pixels / max_of(task_pixels(), p.nodes()), 1, 32), grids);
   while (copies > grids && !fit(copies)) --copies;
   const CpuSums sums = choose<CpuSums>({
-      {CpuSums::copies, "bilateral.cpu.copies", true, fit(copies)},
+      {CpuSums::copies, "bilateral.cpu.copies", true,
+       fit(copies) && (copies >= 2 * grids || grids <= 16)},
       {CpuSums::bands, "bilateral.cpu.bands", true},
   });
   if (sums == CpuSums::copies) return {plan_runs(p, copies, true), sums, p.nodes()};

@@ -23,8 +23,9 @@ enum class CpuAccess {
 
 // Where a grid's gradient is summed, in float64.
 enum class CpuSums {
-  copies,  // each task has a grid of its own, and those are added in order; wins where they fit
-  bands,   // each task reuses one buffer for grid after grid, or for bands of their nodes
+  copies,  // each task has a grid of its own, and those are added in order; wins for few grids that
+           // fit
+  bands,   // each worker reuses one buffer for grid after grid, or for bands of their nodes
 };
 
 // A table holds each matrix by columns, so a product needs no sum across lanes. A plain slice is a
