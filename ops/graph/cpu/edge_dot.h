@@ -62,6 +62,7 @@ bool dot_batch(const EdgeDot& p, int64_t first, int count) {
     end.visit([&](const auto* entries) HWY_ATTR {
       for (int i = 0; heads == 1 && i < count; ++i)
         offsets[i] = in_range(entries[first + i], nodes) ? entries[first + i] * width : -1;
+      if (heads == 1 && count == kMatrixRows) prefetch_batch(entries + first + count);
       for (int64_t i = 0, edge = first / heads, head = first % heads; heads > 1 && i < count; ++i) {
         offsets[i] = in_range(entries[edge], nodes) ? (entries[edge] * heads + head) * width : -1;
         if (++head == heads) head = 0, ++edge;

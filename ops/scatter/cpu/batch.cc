@@ -104,6 +104,8 @@ void list_in_order(const Membership& members, const Scope& scope, int64_t begin,
       for (int i = 0; i < count; ++i) keys[i] = min_of(key_of(row + i), span);
     });
     for (int i = 0; i < count; ++i) batch.rows[i] = row + i;
+    if (row + 2 * kMatrixRows <= end)
+      members.index.visit([&](const auto* index) HWY_ATTR { prefetch_batch(index + row + kMatrixRows); });
     batch.adjacent = scope.has_whole_rows() &&
                      (count == scope.layout.rows || min_of(scope.copies, at_once) == 1);
     for (int64_t copy = 0; copy < scope.copies; copy += at_once) {

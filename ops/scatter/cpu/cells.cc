@@ -52,6 +52,17 @@ struct Chunk {
   }
 };
 
+// As `lanes_for` has them.
+template <class Policy>
+inline constexpr bool kHasEveryWidth =
+    std::is_same_v<Policy, Sum<float, double>> || std::is_same_v<Policy, Extreme<float>> ||
+    std::is_same_v<Policy, Peak>;
+
+template <class Body>
+HWY_INLINE void with_constant(bool value, Body body) {
+  value ? body(std::true_type{}) : body(std::false_type{});
+}
+
 template <class Policy, int kLanes, class Value = typename Policy::Value>
 class PolicyCells final : public Cells<Value> {
   using Part = Chunk<typename Policy::State, kLanes>;
@@ -69,13 +80,12 @@ class PolicyCells final : public Cells<Value> {
   }
 
   void fold(const Table& table, const Folded<Value>& rows) const override {
-    const bool is_plain = !table.far && !rows.places.far && !policy_.counts_rows();
-    // With nothing else to do, a narrow row costs only a few instructions.
-    if constexpr (kLanes <= 8 && sizeof(Value) == 4 && sizeof(typename Policy::State) <= 8) {
-      if (is_plain && rows.weights) return fold_rows<true, true>(table, rows);
-      if (is_plain) return fold_rows<true, false>(table, rows);
+    // A narrow row costs only a few instructions, if all that varies is a constant.
+    if constexpr (kLanes <= 8 && kHasEveryWidth<Policy>) {
+      if (table.columns == kLanes) return fold_narrow<1>(table, rows);
+      if (kLanes > 1 && table.columns <= 2 * kLanes) return fold_narrow<2>(table, rows);
     }
-    fold_rows<false, true>(table, rows);
+    fold_rows(table, rows);
   }
 
   void merge(const Table& table, const Table& later, int64_t count) const override {
@@ -135,42 +145,69 @@ class PolicyCells final : public Cells<Value> {
     chunk(columns - kLanes);
   }
 
-  template <bool kIsPlain, bool kMayWeigh>
+  template <int kChunks>
+  void fold_narrow(const Table& table, const Folded<Value>& rows) const {
+    with_constant(table.far || rows.places.far, [&](auto is_far) HWY_ATTR {
+      with_constant(rows.weights, [&](auto weighs) HWY_ATTR {
+        fold_chunks<kChunks, is_far, weighs>(table, rows);
+      });
+    });
+  }
+
+  template <int kChunks, bool kIsFar, bool kWeighs>
+  HWY_NOINLINE void fold_chunks(const Table table, const Folded<Value> rows) const {
+    constexpr int64_t kCellBytes = kChunks * Part::kBytes, kRowsAhead = kLanes < 8 ? kAhead : 16;
+    const Policy policy = policy_;
+    const int64_t *offsets = rows.places.offsets, count = rows.places.count;
+    const int64_t last_chunk = kChunks == 1 ? 0 : table.columns - kLanes;
+    const bool counts = policy.counts_rows();  // which these policies need only to finish
+    const auto fold_row = [&](int64_t i) HWY_ATTR __attribute__((always_inline)) {
+      if constexpr (kIsFar) {
+        const char* cell = table.cells + rows.cells[i + kRowsAhead] * kCellBytes;
+        const Value* values = rows.values + offsets[i + kRowsAhead];
+        __builtin_prefetch(cell), __builtin_prefetch(values);
+        if (kCellBytes > 64) __builtin_prefetch(cell + 64);
+        if (kChunks > 1) __builtin_prefetch(values + last_chunk + kLanes - 1);
+      }
+      const int64_t cell = rows.cells[i];
+      const Value *values = rows.values + offsets[i], weight = kWeighs ? rows.weights[i] : 1;
+      const uint32_t row = rows.rows[i];
+      if (counts) ++table.counts[cell];
+      for (int chunk = 0; chunk < kChunks; ++chunk, values += last_chunk) {
+        const Part part{table.cells + cell * kCellBytes + chunk * Part::kBytes};
+        FASTOPS_VECTOR_LOOP
+        for (int64_t lane = 0; lane < kLanes; ++lane) {
+          const Value value = kWeighs ? values[lane] * weight : values[lane];
+          part.set(lane, policy.fold(part.get(lane), 0, value, row));
+        }
+      }
+    };
+    // In a run of one key each sum waits for the last, so distant rows take turns.
+    const int64_t turns = Policy::kAdds && !kIsFar ? count / 3 : 0;
+    for (int64_t i = 0; i < turns; ++i) fold_row(i), fold_row(i + turns), fold_row(i + 2 * turns);
+    for (int64_t i = 3 * turns; i < count; ++i) fold_row(i);
+  }
+
   void fold_rows(const Table table, const Folded<Value> rows) const {
     const Policy policy = policy_;
     const int64_t* offsets = rows.places.offsets;
     const Lookahead ahead(table.columns * sizeof(Value));
     const int64_t cell_ahead = min_of(table.cell_bytes, 512);
     for (int64_t i = 0; i < rows.places.count; ++i) {
-      uint32_t count = 0;
-      if constexpr (!kIsPlain) {
-        if (table.far) {
-          prefetch(table.cells + rows.cells[i + ahead.rows] * table.cell_bytes,
-                   kLanes < 4 ? 1 : cell_ahead);
-        }
-        if (rows.places.far)
-          prefetch(rows.values + offsets[i + ahead.rows], kLanes < 4 ? 1 : ahead.bytes);
-        if (policy.counts_rows()) count = table.counts[rows.cells[i]]++;
-      }
-      const Value* values = rows.values + offsets[i];
-      const Value weight = kMayWeigh && (kIsPlain || rows.weights) ? rows.weights[i] : 1;
+      if (table.far) prefetch(table.cells + rows.cells[i + ahead.rows] * table.cell_bytes, cell_ahead);
+      if (rows.places.far) prefetch(rows.values + offsets[i + ahead.rows], ahead.bytes);
+      const uint32_t count = policy.counts_rows() ? table.counts[rows.cells[i]]++ : 0;
+      const Value *values = rows.values + offsets[i], weight = rows.weights ? rows.weights[i] : 1;
       const uint32_t row = rows.rows[i];
       for_lanes(table.cells + rows.cells[i] * table.cell_bytes, table.columns,
                 [&](Part part, int64_t lane, int64_t column) HWY_ATTR {
-                  const Value value = kMayWeigh ? values[column] * weight : values[column];
-                  part.set(lane, policy.fold(part.get(lane), count, value, row));
+                  part.set(lane, policy.fold(part.get(lane), count, values[column] * weight, row));
                 });
     }
   }
 
   const Policy policy_;
 };
-
-// As `lanes_for` has them.
-template <class Policy>
-inline constexpr bool kHasEveryWidth =
-    std::is_same_v<Policy, Sum<float, double>> || std::is_same_v<Policy, Extreme<float>> ||
-    std::is_same_v<Policy, Peak>;
 
 }  // namespace
 

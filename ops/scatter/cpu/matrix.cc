@@ -30,6 +30,14 @@ void move_rows(uint8_t* tensor, int64_t element_bytes, const Places places, uint
     if (bytes < kBytes)
       return move_rows<kCollects, kBytes / 2>(tensor, element_bytes, places, matrix);
   }
+  if (kBytes <= 32 && bytes == kBytes && !places.far) {  // the usual scalars, and their like
+    const int64_t* HWY_RESTRICT offsets = places.offsets;
+    for (int i = 0; i < places.count; ++i, matrix += kBytes) {
+      uint8_t* row = tensor + offsets[i] * element_bytes;
+      std::memcpy(kCollects ? matrix : row, kCollects ? row : matrix, kBytes);
+    }
+    return;
+  }
   const Lookahead ahead(bytes);
   for (int i = 0; i < places.count; ++i, matrix += bytes) {
     uint8_t* row = tensor + places.offsets[i] * element_bytes;

@@ -19,6 +19,13 @@ HWY_INLINE void prefetch(const void* data, int64_t bytes) {
   __builtin_prefetch(start + bytes - 1);
 }
 
+// The entries of the next batch. The hardware's prefetcher would start anew at each.
+template <class T>
+HWY_INLINE void prefetch_batch(const T* entries) {
+  for (size_t at = 0; at < kMatrixRows * sizeof(T); at += 64)
+    __builtin_prefetch(reinterpret_cast<const char*>(entries) + at, 0, 2);
+}
+
 // How many rows ahead to prefetch, and how much of each: the hardware follows a long row by itself.
 struct Lookahead {
   int rows, bytes;

@@ -10,6 +10,7 @@ namespace fastops::scatter {
 namespace {
 
 constexpr int64_t kCoreCacheBytes = 512 << 10;  // a second-level cache
+constexpr int64_t kSharedCacheBytes = 32 << 20;
 
 CpuPlan sized(const Segmented& p, CpuStrategy strategy, int threads, int64_t most_copies) {
   const Blocking blocking(p.layout(), most_copies);
@@ -102,7 +103,7 @@ CpuPlan plan_on_cpu(const Segmented& p, int available_threads) {
   const bool has_room = bytes_of<CpuBuffers>(shares) <= p.scratch_limit;
   const bool shares_win =
       suits_tables && (shares.parts == 1 || layout.rows >= 2 * layout.keys * (shares.parts - 1)) &&
-      (is_cached || (layout.width <= 4 && table <= 16 * kCoreCacheBytes));
+      (is_cached || (layout.width < 48 && table * shares.parts <= kSharedCacheBytes));
   const bool has_room_to_sort = own_sort_bytes(layout) <= p.scratch_limit;
   const bool ranges_win = suits_tables &&
                           (ranges.parts <= 4 * threads_per_block || !has_room_to_sort) &&

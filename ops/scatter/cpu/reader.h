@@ -62,8 +62,8 @@ class Reader {
                                  const Value* weights = nullptr) const {
     const Places all = batch.places(scope_.columns);
     Value matrix[kMatrixElements];
-    int64_t offsets[kMatrixRows];
-    for (int i = 0, rows = min_of(all.most_rows(), all.count); i < rows; ++i)
+    int64_t offsets[kMatrixRows + kAhead];
+    for (int i = 0, rows = min_of(all.most_rows(), all.count) + kAhead; i < rows; ++i)
       offsets[i] = i * all.columns;
     all.for_matrices([&](int first, const Places& places) HWY_ATTR {
       edit(first, places, read_matrix(tensor, places, matrix), matrix);
@@ -82,6 +82,7 @@ class Reader {
     if (batch.adjacent) {
       entries += batch.rows[0];
       for (int i = 0; i < size; ++i) body(i, entries[i]);
+      if (size == kMatrixRows) prefetch_batch(entries + size);
     } else {
       for (int i = 0; i < size; ++i) body(i, entries[batch.rows[i]]);
     }
