@@ -96,7 +96,6 @@ Gather read_gather(const Call& call) {
   const Membership members = members_of(call, "values", std::nullopt);
   const Array values = input_array(call, "values");
   return {.members = members,
-          .grouping = given_grouping(call, "", members.layout.keys),
           .checks = {check_of(call, "index", members.layout.segments)},
           .values = values,
           .output = {call.write("output"), values.dtype},

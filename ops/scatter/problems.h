@@ -62,7 +62,6 @@ struct SoftmaxGradient : Segmented {
 // of a mean: only the position that won gets each value, or each gets its share.
 struct Gather {
   Membership members;
-  std::optional<Grouping> grouping;
   IndexChecks checks;
   Array values, output;
   Indices winners;

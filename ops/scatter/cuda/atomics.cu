@@ -1,4 +1,6 @@
 // The `atomics` strategy: fills the cells, collects the rows into them, and makes them the output.
+#include <utility>
+
 #include "core/strategy.h"
 #include "scatter/cuda/collect.cuh"
 #include "scatter/cuda/passes.h"
@@ -68,6 +70,31 @@ void find_extremes(const Reduction& p, const Source& source, const AtomicBuffers
     launch(find_winners<Form, Source>, again.grid(), stream,
            static_cast<const int32_t*>(buffers.cells), buffers.winners, op.policy, source, again);
   });
+}
+
+struct Ones {};
+
+template <class Group>
+__device__ __forceinline__ void read(const Ones&, const Group& group,
+                                     typename Group::Elements<>& values) {
+  group.for_elements([&](int row, int i) { values[row][i] = 1; });
+}
+
+// The L2 cache then holds one table at a time.
+bool counts_apart(const Reduction& p) {
+  const Layout& layout = p.layout();
+  const bool possible = layout.flat && std::holds_alternative<PlainRows>(p.source);
+  return choose<bool>({
+      {true, "scatter.cuda.counts_apart", possible, layout.keys >= 1 << 21},
+      {false, "scatter.cuda.counts_along", true},
+  });
+}
+
+void count_rows(const Reduction& p, uint32_t* counts, Stream stream) {
+  const RowOrder order(Membership::of_vector(p.members.index, p.layout().keys), p.dtype,
+                       Cut::single, true, nullptr);
+  visit_form<Cut::single, false>(
+      order, [&]<class Form>(Form) { collect<Form>(order, Ones{}, Counting{}, {counts}, stream); });
 }
 
 // Turns cells into results, by the policy that the other strategies use. A thread has one.
@@ -182,7 +209,8 @@ void finish_collection(const Reduction& p, const AtomicBuffers& buffers, Stream 
 
 void reduce_by_atomics(const Reduction& p, const AtomicBuffers& buffers, int* alarm,
                        Stream stream) {
-  const Collection job = begin_collection(p, buffers, stream);
+  Collection job = begin_collection(p, buffers, stream);
+  if (job.counts && counts_apart(p)) count_rows(p, std::exchange(job.counts, nullptr), stream);
   std::visit(
       [&]<class Kind>(const Kind& source) {
         if constexpr (std::is_same_v<Kind, PlainRows> || std::is_same_v<Kind, Messages>) {

@@ -1,5 +1,4 @@
 // Gives each row something of its key's: a gather, and the last step of a softmax's gradient.
-#include "core/strategy.h"
 #include "scatter/cuda/checking.h"
 #include "scatter/cuda/row_order.cuh"
 #include "scatter/steps.h"
@@ -10,7 +9,6 @@ namespace {
 struct Selection {
   Indices winners;
   const uint32_t* counts;
-  const uint32_t* order;  // if the index is a grouping's keys
 };
 
 // Only the low word of each matters.
@@ -32,13 +30,11 @@ __global__ void gather_rows(const Array values, const Array output, const Select
   using Value = typename Form::Value;
   const Seat<Form> seat(order);
   if (!seat.is_among(order.groups)) return;
-  Rows group(order, seat.group, seat.vector);
+  const Rows group(order, seat.group, seat.vector);
   typename Rows::Elements<> rows;
   typename Rows::Elements<uint32_t> positions;
   uint32_t shares[Rows::kRows];
   const bool selects = !kIsPlain && selection.winners, divides = !kIsPlain && selection.counts;
-  if (Form::kIsCompact && !kIsPlain && selection.order)
-    group.move_rows(selection.order, order.rows);
   if (selects) load_winners(selection.winners, group, positions);
   if (divides) {
 #pragma unroll
@@ -84,34 +80,16 @@ __global__ void differentiate_rows(const Array softmax, const Array backprop, co
   group.store(gradient, outer);
 }
 
-// Each key's values then come from memory once, and from the caches after that. It wins on wide
-// rows, whose writes fill whole sectors wherever they land.
-bool goes_by_key(const Gather& p) {
-  const Layout& layout = p.members.layout;
-  const bool possible = p.grouping && p.grouping->order &&
-                        suits_compact_form(layout, p.values.dtype, 0) && !p.checks[0].index;
-  return choose<bool>({
-      {true, "scatter.cuda.gather_in_key_order", possible,
-       layout.width >= 32 && layout.key_elements() * size_of(p.values.dtype) > 16 << 20},
-      {false, "scatter.cuda.gather_in_row_order", true},
-  });
-}
-
 }  // namespace
 
 void run_on_cuda(const Gather& p, void*, Stream stream) {
   Checking checking(p.checks, stream);
   if (p.output) {
-    const Layout& layout = p.members.layout;
-    const bool by_key = goes_by_key(p);
-    const Indices index = by_key ? Indices(p.grouping->keys, layout.rows) : p.members.index;
-    const RowOrder order({layout, index}, p.values.dtype, cut_for_moving(layout.width), by_key,
+    const RowOrder order(p.members, p.values.dtype, cut_for_moving(p.members.layout.width), false,
                          checking.hand_over());
-    const Selection selection{p.winners, p.counts, by_key ? p.grouping->order : nullptr};
     const auto gather = [&]<class Form>(Form) {
-      const bool is_plain = !p.winners && !p.counts && !by_key;
-      launch(is_plain ? gather_rows<Form, Form::kIsCompact> : gather_rows<Form, false>,
-             order.grid(), stream, p.values, p.output, selection, order);
+      launch(p.winners || p.counts ? gather_rows<Form, false> : gather_rows<Form, Form::kIsCompact>,
+             order.grid(), stream, p.values, p.output, {p.winners, p.counts}, order);
     };
     is_float(p.values.dtype) ? visit_form<Cut::aligned>(order, gather)
                              : gather(Form<int64_t, Cut::single, false>{});

@@ -169,15 +169,6 @@ struct Group {
     }
   }
 
-  // For an index that is a grouping's keys, in a compact form.
-  __device__ __forceinline__ void move_rows(const uint32_t* order, uint32_t count) {
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) {
-      rows[i] = order[rows[i]], exists[i] &= rows[i] < count;
-      in_rows[i] = rows[i] * width + column;
-    }
-  }
-
   // Last, so that no load waits for it.
   __device__ __forceinline__ void check(const RowOrder& order) const {
     bool all_join = true;
