@@ -59,9 +59,15 @@ def test_files_of_the_first_release_still_open(name):
     assert_same(outputs, dict(np.load(FIXTURES / "zoo_outputs.npz")))
 
 
-def test_a_saved_model_with_shared_groupings_still_opens():
-    stored = np.load(FIXTURES / "graph_layers.npz")
-    saved = tf.saved_model.load(FIXTURES / "graph_layers_saved_model")
+@pytest.mark.parametrize(
+    ("model", "arrays"),
+    [
+        ("graph_layers_saved_model", "graph_layers.npz"),
+        ("receipts/saved_model", "receipts/arrays.npz"),
+    ],
+)
+def test_saved_ops_that_share_an_index_still_open(model, arrays):
+    stored, saved = np.load(FIXTURES / arrays), tf.saved_model.load(FIXTURES / model)
     for function in (saved.step, saved.compiled_step):
         outputs = function(stored["x"], stored["source"], stored["target"])
         assert_same(outputs, (stored["y"], stored["gradient"]))
