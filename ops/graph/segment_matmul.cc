@@ -6,12 +6,15 @@
 namespace fastops::segment_products {
 namespace {
 
+constexpr int64_t kWidest = 1 << 30;
+
 // The number of rows.
 int64_t check_rows(const Call& call, int64_t segments) {
   const Shape &x = call.shape("x"), &index = call.shape("indices"), &order = call.shape("order");
   const Shape& offsets = call.shape("offsets");
   require(x.may_have_rank(2), "x has shape ", x, "; it must be [N, K]");
-  require(x[0] <= INT32_MAX, "x has shape ", x, "; it must have below 2^31 rows");
+  require(x[0] <= INT32_MAX && x[1] <= kWidest, "x has shape ", x,
+          "; it must have below 2^31 rows, of at most 2^30");
   require(index.matches({x[0]}), "index has shape ", index, ", but x has ", x,
           "; it must have an entry for each row");
   require(order.matches({0}) || order.matches({x[0]}), "order has shape ", order,
@@ -29,6 +32,7 @@ int64_t check_rows(const Call& call, int64_t segments) {
 Shapes infer_segment_matmul(const Call& call) {
   const Shape &x = call.shape("x"), &kernels = call.shape("kernels");
   require(kernels.may_have_rank(3), "kernels has shape ", kernels, "; it must be [S, K, F]");
+  require(kernels[2] <= kWidest, "kernels has shape ", kernels, "; F must be at most 2^30");
   const int64_t rows = check_rows(call, kernels[0]);
   require(compatible(x[1], kernels[1]), "kernels has shape ", kernels, ", but x has ", x,
           "; they must be [S, K, F] and [N, K]");
@@ -39,6 +43,7 @@ Shapes infer_segment_outer(const Call& call) {
   const int64_t segments = call.integer("num_segments"), rows = check_rows(call, segments);
   const Shape& y = call.shape("y");
   require(y.matches({rows, kUnknown}), "y has shape ", y, "; it must have a row for each of x");
+  require(y[1] <= kWidest, "y has shape ", y, "; its rows must be at most 2^30 long");
   return {{"output", {segments, call.shape("x")[1], y[1]}}};
 }
 

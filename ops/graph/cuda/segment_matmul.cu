@@ -5,28 +5,41 @@ namespace fastops::segment_products {
 namespace {
 
 template <class Tiles>
-__global__ void __launch_bounds__(Tiles::kThreads) multiply_rows(SegmentMatmul p, int across) {
+__global__ void __launch_bounds__(Tiles::kThreads, Tiles::kThreads == 128 ? 2 : 1)
+    multiply_rows(SegmentMatmul p, int across) {
   using T = typename Tiles::T;
-  int32_t* rows = shared_memory<int32_t>() + Tiles::kSharedBytes / sizeof(int32_t);
+  using Left = typename Tiles::RowsByDepth;
+  using Right = typename Tiles::DepthByColumns;
   Piece piece;
   if (!p.runs.find(blockIdx.x / across, kGpuTile, piece) || piece.begin == piece.end) return;
-  if (const int64_t at = piece.begin + threadIdx.x; threadIdx.x < kGpuTile) {
-    rows[threadIdx.x] = at < piece.end ? p.runs.row_at(at) : -1;
+  // The last row stands in for those past it, whose sums are not stored.
+  int32_t* rows = shared_memory<int32_t>() + Tiles::kSharedBytes / sizeof(int32_t);
+  if (threadIdx.x < kGpuTile) {
+    rows[threadIdx.x] = p.runs.row_at(min_of(piece.begin + threadIdx.x, piece.end - 1));
   }
   __syncthreads();
-  const int64_t first = int64_t{blockIdx.x % across} * kGpuTile;
-  const T* kernel = static_cast<const T*>(p.other) + piece.segment * p.inputs * p.outputs;
+  const int inputs = p.inputs, outputs = p.outputs, first = blockIdx.x % across * kGpuTile;
+  int own_rows[Left::kPasses];
+#pragma unroll
+  for (int pass = 0; pass < Left::kPasses; ++pass) own_rows[pass] = rows[Left::row(pass)];
+  const T* x = static_cast<const T*>(p.x) + Left::column();
+  const T* kernel =
+      static_cast<const T*>(p.other) + piece.segment * inputs * outputs + first + Right::column();
+  const int columns = outputs - first - Right::column();
   multiply_tiles<Tiles>(
-      piece.end - piece.begin, p.outputs - first, piece.segment < 0 ? 0 : p.inputs,
-      [&](T* left, T* right, int64_t k) {
-        fetch_tile<kGpuTile, Tiles::kDepth, Tiles::kLeftPitch, Tiles::kThreads>(
-            left, static_cast<const T*>(p.x), p.inputs, k, [&](int i) { return rows[i]; });
-        fetch_tile<Tiles::kDepth, kGpuTile, Tiles::kPitch, Tiles::kThreads>(
-            right, kernel, p.outputs, first, [&](int i) { return k + i < p.inputs ? k + i : -1; });
+      piece.end - piece.begin, outputs - first, piece.segment < 0 ? 0 : inputs,
+      [&](T* left, T* right, int k) {
+        Left::fetch(
+            left, inputs, [&](int pass) { return x + k + int64_t{own_rows[pass]} * inputs; },
+            [&](int) { return inputs - k - Left::column(); });
+        Right::fetch(
+            right, outputs,
+            [&](int pass) { return kernel + int64_t{k + Right::row(pass)} * outputs; },
+            [&](int pass) { return Right::row(pass) < inputs - k ? columns : 0; });
       },
       [&](int row, int column, const auto& strip) {
-        T* to = static_cast<T*>(p.output) + rows[row] * p.outputs + first + column;
-        store_strip(to, strip, p.outputs - first - column);
+        T* to = static_cast<T*>(p.output) + int64_t{rows[row]} * outputs + first + column;
+        store_strip(to, strip, outputs - first - column);
       });
 }
 
@@ -34,27 +47,40 @@ template <class Tiles>
 __global__ void __launch_bounds__(Tiles::kThreads)
     sum_outer_products(SegmentOuter p, PartialSums partial, int down, int across) {
   using T = typename Tiles::T;
+  using Own = typename Tiles::DepthByColumns;
   Piece piece;
-  if (!p.runs.find(blockIdx.x / (down * across), partial.length, piece) || piece.segment < 0)
+  if (!p.runs.find(blockIdx.x / (down * across), partial.length, piece) || piece.segment < 0) {
     return;
-  const int64_t top = int64_t{blockIdx.x / across % down} * kGpuTile;
-  const int64_t first = int64_t{blockIdx.x % across} * kGpuTile;
+  }
+  const int inputs = p.inputs, outputs = p.outputs, depth = piece.end - piece.begin;
+  const int top = blockIdx.x / across % down * kGpuTile, first = blockIdx.x % across * kGpuTile;
   const int64_t matrix = piece.is_whole() ? piece.segment : partial.slot(piece.begin, piece.first);
+  // The order is read a step ahead, or each step would wait for it.
+  int rows[Own::kPasses];
+  const auto find_rows = [&](int64_t k) {
+#pragma unroll
+    for (int pass = 0; pass < Own::kPasses; ++pass) {
+      rows[pass] = p.runs.row_at(min_of(piece.begin + k + Own::row(pass), piece.end - 1));
+    }
+  };
+  if (depth) find_rows(0);
   multiply_tiles<Tiles>(
-      p.inputs - top, p.outputs - first, piece.end - piece.begin,
-      [&](T* left, T* right, int64_t k) {
-        const auto fetch = [&](T* tile, const void* rows, int64_t width, int64_t from) {
-          fetch_tile<Tiles::kDepth, kGpuTile, Tiles::kPitch, Tiles::kThreads>(
-              tile, static_cast<const T*>(rows), width, from, [&](int i) {
-                const int64_t at = piece.begin + k + i;
-                return at < piece.end ? p.runs.row_at(at) : -1;
+      inputs - top, outputs - first, depth,
+      [&](T* left, T* right, int k) {
+        const auto fetch = [&](T* tile, const void* factor, int width, int start) {
+          const T* from = static_cast<const T*>(factor) + start + Own::column();
+          Own::fetch(
+              tile, width, [&](int pass) { return from + int64_t{rows[pass]} * width; },
+              [&](int pass) {
+                return Own::row(pass) < depth - k ? width - start - Own::column() : 0;
               });
         };
-        fetch(left, p.x, p.inputs, top), fetch(right, p.other, p.outputs, first);
+        fetch(left, p.x, inputs, top), fetch(right, p.other, outputs, first);
+        find_rows(int64_t{k} + Tiles::kDepth);
       },
       [&](int row, int column, const auto& strip) {
-        const int64_t at = (matrix * p.inputs + top + row) * p.outputs + first + column;
-        const int64_t valid = p.outputs - first - column;
+        const int64_t at = (matrix * inputs + top + row) * outputs + first + column;
+        const int valid = outputs - first - column;
         if (piece.is_whole()) return store_strip(static_cast<T*>(p.output) + at, strip, valid);
         store_strip(static_cast<Computed<T>*>(partial.sums) + at, strip, valid);
       });

@@ -1,9 +1,8 @@
 // A block's product of 128 x 128: tiles stream through shared memory, and each warp sums a part.
 #pragma once
 
-#include <mma.h>
-
 #include "core/cuda/launch.cuh"
+#include "graph/cuda/mma.cuh"
 #include "graph/segment_matmul.h"
 
 namespace fastops::segment_products {
@@ -11,45 +10,45 @@ namespace fastops::segment_products {
 inline constexpr int kChunkBytes = 16;  // a thread copies this much at once
 inline constexpr int kStrip = 8;        // and gives out sums in strips of this many
 
-// Starts to copy a chunk that has `valid` elements, and zeros for the rest.
-template <class T>
-__device__ __forceinline__ void fetch_chunk(T* to, const T* from, int64_t valid, bool aligned) {
-  if (aligned) {
-#if __CUDA_ARCH__ >= 800
-    const uint32_t address = __cvta_generic_to_shared(to);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-                 "r"(valid > 0 ? kChunkBytes : 0));
-#else
-    *reinterpret_cast<uint4*>(to) = valid > 0 ? *reinterpret_cast<const uint4*>(from) : uint4{};
-#endif
-    return;
-  }
-#pragma unroll
-  for (int i = 0; i < kChunkBytes / int(sizeof(T)); ++i) to[i] = i < valid ? from[i] : T(0.f);
-}
+// A thread's share of a tile: one chunk, in each of several rows.
+template <class T, int kRows, int kColumns, int kPitch, int kThreads>
+struct Share {
+  static constexpr int kChunk = kChunkBytes / sizeof(T), kInRow = kColumns / kChunk;
+  static constexpr int kRowStep = kThreads / kInRow, kPasses = kRows / kRowStep;
 
-// Columns from `first` on, of rows of a matrix. `row_of(i)` is negative for a row of zeros.
-template <int kRows, int kColumns, int kPitch, int kThreads, class T, class RowOf>
-__device__ __forceinline__ void fetch_tile(T* tile, const T* matrix, int64_t width, int64_t first,
-                                           RowOf row_of) {
-  constexpr int kChunk = kChunkBytes / sizeof(T), kInRow = kColumns / kChunk;
-  const int column = threadIdx.x % kInRow * kChunk;
-  const int64_t valid = width - first - column;
-  const auto each_row = [&](bool aligned, int step) {
-    const int i = step + threadIdx.x / kInRow;
-    const int64_t row = row_of(i);
-    const bool real = row >= 0 && valid > 0;
-    fetch_chunk(tile + i * kPitch + column, matrix + (real ? row * width + first + column : 0),
-                real ? valid : 0, aligned);
-  };
-  if (width % kChunk == 0) {
+  __device__ static int row(int pass) { return pass * kRowStep + threadIdx.x / kInRow; }
+  __device__ static int column() { return threadIdx.x % kInRow * kChunk; }
+
+  // Starts to copy from rows of this width: `valid(pass)` elements at `from(pass)`, then zeros.
+  template <class From, class Valid>
+  __device__ __forceinline__ static void fetch(T* tile, int width, From from, Valid valid) {
+    T* const first = tile + row(0) * kPitch + column();
+    if (width % kChunk == 0) {
 #pragma unroll
-    for (int step = 0; step < kRows; step += kThreads / kInRow) each_row(true, step);
-  } else {
+      for (int pass = 0; pass < kPasses; ++pass) {
+        fetch_aligned(first + pass * kRowStep * kPitch, from(pass), valid(pass) > 0);
+      }
+      return;
+    }
 #pragma unroll 1
-    for (int step = 0; step < kRows; step += kThreads / kInRow) each_row(false, step);
+    for (int i = 0; i < kChunk; ++i) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        first[pass * kRowStep * kPitch + i] = i < valid(pass) ? from(pass)[i] : T(0.f);
+      }
+    }
   }
-}
+
+ private:
+  __device__ __forceinline__ static void fetch_aligned(T* to, const T* from, bool is_valid) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(is_valid ? kChunkBytes : 0));
+#else
+    *reinterpret_cast<uint4*>(to) = is_valid ? *reinterpret_cast<const uint4*>(from) : uint4{};
+#endif
+  }
+};
 
 __device__ __forceinline__ void end_fetches() {
 #if __CUDA_ARCH__ >= 800
@@ -85,6 +84,9 @@ struct Tiling {
 #else
   static constexpr bool kHasMma = std::is_same_v<T, Half>;
 #endif
+
+  using RowsByDepth = Share<T, kGpuTile, kDepth, kLeftPitch, kThreads>;
+  using DepthByColumns = Share<T, kDepth, kGpuTile, kPitch, kThreads>;
 
   __device__ static int left_at(int row, int k) {
     return kTransposed ? k * kLeftPitch + row : row * kLeftPitch + k;
@@ -127,83 +129,57 @@ struct SumsByThreads {
   }
 };
 
-namespace wmma = nvcuda::wmma;
-
-template <class T>
-struct FactorType {
-  using Type = T;
-};
-#if __CUDA_ARCH__ >= 800
-template <>
-struct FactorType<float> {
-  using Type = wmma::precision::tf32;
-};
-#endif
-
 template <class Tiles>
 struct SumsByTensorCores {
   using T = typename Tiles::T;
-  using Factor = typename FactorType<T>::Type;
-  using LeftOrder = std::conditional_t<Tiles::kTransposed, wmma::col_major, wmma::row_major>;
-  static constexpr int kSide = 16, kStep = 32 / sizeof(T);
-  static constexpr int kDown = Tiles::kWarpRows / kSide, kAcross = Tiles::kWarpColumns / kSide;
-  wmma::fragment<wmma::accumulator, kSide, kSide, kStep, float> sums[kDown][kAcross];
-
-  __device__ __forceinline__ SumsByTensorCores() {
-#pragma unroll
-    for (int i = 0; i < kDown * kAcross; ++i) {
-      wmma::fill_fragment(sums[i / kAcross][i % kAcross], 0.f);
-    }
-  }
-
-  template <class Fragment>
-  __device__ __forceinline__ static void load(Fragment& fragment, const T* from, int pitch) {
-    wmma::load_matrix_sync(fragment, from, pitch);
-#if __CUDA_ARCH__ >= 800
-    if constexpr (std::is_same_v<T, float>) {  // else the cores would cut the digits off
-#pragma unroll
-      for (float& value : fragment.x) value = wmma::__float_to_tf32(value);
-    }
-#endif
-  }
+  static constexpr int kStep = 32 / sizeof(T);
+  static constexpr int kDown = Tiles::kWarpRows / 16, kAcross = Tiles::kWarpColumns / 8;
+  float sums[kDown][kAcross][4] = {};
 
   __device__ __forceinline__ void add(const T* left, const T* right) {
 #pragma unroll
     for (int k = 0; k < Tiles::kDepth; k += kStep) {
-      wmma::fragment<wmma::matrix_a, kSide, kSide, kStep, Factor, LeftOrder> rows;
-      wmma::fragment<wmma::matrix_b, kSide, kSide, kStep, Factor, wmma::row_major> columns[kAcross];
+      uint32_t columns[kAcross / 2][4];
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) {
-        load(columns[j], right + k * Tiles::kPitch + j * kSide, Tiles::kPitch);
+      for (int j = 0; j < kAcross / 2; ++j) {
+        load_right<Tiles::kPitch>(columns[j], right + k * Tiles::kPitch + j * 16);
       }
 #pragma unroll
       for (int i = 0; i < kDown; ++i) {
-        load(rows, left + Tiles::left_at(i * kSide, k), Tiles::kLeftPitch);
+        uint32_t rows[4];
+        load_left<Tiles::kLeftPitch, Tiles::kTransposed>(rows, left + Tiles::left_at(i * 16, k));
 #pragma unroll
-        for (int j = 0; j < kAcross; ++j) wmma::mma_sync(sums[i][j], rows, columns[j], sums[i][j]);
+        for (int j = 0; j < kAcross; ++j) {
+          add_product<T>(sums[i][j], rows, columns[j / 2][j % 2 * 2],
+                         columns[j / 2][j % 2 * 2 + 1]);
+        }
       }
     }
   }
 
-  // A fragment's layout is not given, so it passes through shared memory, which must be free.
+  // A lane holds pairs, which become strips in shared memory. That must be free.
   template <class Give>
   __device__ __forceinline__ void finish(Give give) {
-    constexpr int kPitch = Tiles::kWarpColumns + 4, kInRow = Tiles::kWarpColumns / kStrip;
-    float* patch = shared_memory<float>() + threadIdx.x / kWarp * kSide * kPitch;
+    constexpr int kPitch = Tiles::kWarpColumns + 8;
+    const int lane = threadIdx.x % kWarp;
+    float* patch = shared_memory<float>() + threadIdx.x / kWarp * 32 * kPitch;
 #pragma unroll
-    for (int i = 0; i < kDown; ++i) {
+    for (int top = 0; top < kDown; top += 2) {
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) {
-        wmma::store_matrix_sync(patch + j * kSide, sums[i][j], kPitch, wmma::mem_row_major);
+      for (int at = 0; at < 4 * kAcross; ++at) {
+        const int eighth = at / kAcross, j = at % kAcross;
+        const float* pair = sums[top + eighth / 2][j] + eighth % 2 * 2;
+        float* to = patch + (eighth * 8 + lane / 4) * kPitch + j * 8 + lane % 4 * 2;
+        *reinterpret_cast<float2*>(to) = {pair[0], pair[1]};
       }
       __syncwarp();
-#pragma unroll 1
-      for (int at = threadIdx.x % kWarp; at < kSide * kInRow; at += kWarp) {
-        const int row = at / kInRow, column = at % kInRow * kStrip;
+#pragma unroll 2
+      for (int row = lane / kAcross; row < 32; row += kWarp / kAcross) {
+        const int column = lane % kAcross * kStrip;
         const float4* from = reinterpret_cast<const float4*>(patch + row * kPitch + column);
         const float4 a = from[0], b = from[1];
         const float strip[kStrip] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
-        give(i * kSide + row, column, strip);
+        give(top * 16 + row, column, strip);
       }
       __syncwarp();
     }
@@ -212,7 +188,7 @@ struct SumsByTensorCores {
 
 // Stores the first `valid` of a strip.
 template <class T, class A>
-__device__ __forceinline__ void store_strip(T* to, const A (&strip)[kStrip], int64_t valid) {
+__device__ __forceinline__ void store_strip(T* to, const A (&strip)[kStrip], int valid) {
   struct alignas(kChunkBytes) {
     T values[kStrip];
   } stored;
@@ -231,31 +207,29 @@ __device__ __forceinline__ void store_strip(T* to, const A (&strip)[kStrip], int
 // `fetch(left, right, k)` starts to copy both factors' tiles from depth k on. Then
 // `give(row, column, strip)` gets the strips that start within `rows` and `columns`.
 template <class Tiles, class Fetch, class Give>
-__device__ __forceinline__ void multiply_tiles(int64_t rows, int64_t columns, int64_t depth,
-                                               Fetch fetch, Give give) {
+__device__ __forceinline__ void multiply_tiles(int rows, int columns, int depth, Fetch fetch,
+                                               Give give) {
   using T = typename Tiles::T;
   const int warp = threadIdx.x / kWarp, row = warp / Tiles::kWarpsAcross * Tiles::kWarpRows;
   const int column = warp % Tiles::kWarpsAcross * Tiles::kWarpColumns;
   const bool has_part = row < rows && column < columns;
-  const int steps = ceil_div(depth, Tiles::kDepth);
-  const auto stage = [](int step) {
-    return shared_memory<T>() + uint32_t(step) % Tiles::kStages * Tiles::kStageSize;
-  };
-  const auto start = [&](int step) {
-    if (step < steps) {
-      fetch(stage(step), stage(step) + Tiles::kLeftSize, int64_t{step} * Tiles::kDepth);
-    }
-    end_fetches();
-  };
+  const int steps = ceil_div<int64_t>(depth, Tiles::kDepth);
+  constexpr int kAhead = Tiles::kStages - 1;
 
   std::conditional_t<Tiles::kHasMma, SumsByTensorCores<Tiles>, SumsByThreads<Tiles>> sums;
+  int filled = 0;
 #pragma unroll 1
-  for (int step = 0; step < Tiles::kStages - 1; ++step) start(step);
-  for (int step = 0; step < steps; ++step) {
-    await_fetches<Tiles::kStages - 2>();
-    start(step + Tiles::kStages - 1);
-    if (has_part) {
-      sums.add(stage(step) + Tiles::left_at(row, 0), stage(step) + Tiles::kLeftSize + column);
+  for (int step = -kAhead; step < steps; ++step) {
+    if (step >= 0) await_fetches<kAhead - 1>();
+    T* const coming = shared_memory<T>() + filled * Tiles::kStageSize;
+    if (step + kAhead < steps) {
+      fetch(coming, coming + Tiles::kLeftSize, (step + kAhead) * Tiles::kDepth);
+    }
+    end_fetches();
+    filled = filled == kAhead ? 0 : filled + 1;  // the next to fill is the one to read now
+    const T* const ready = shared_memory<T>() + filled * Tiles::kStageSize;
+    if (has_part && step >= 0) {
+      sums.add(ready + Tiles::left_at(row, 0), ready + Tiles::kLeftSize + column);
     }
   }
   __syncthreads();
