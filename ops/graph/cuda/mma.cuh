@@ -1,5 +1,5 @@
 // A warp's product of 16 rows and 8 columns on tensor cores, 32 bytes deep. nvcc's own wmma would
-// read the factors with generic loads, at half the speed.
+// read the factors with generic loads, which are slower.
 #pragma once
 
 #include "core/cuda/launch.cuh"
