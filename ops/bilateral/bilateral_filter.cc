@@ -109,6 +109,7 @@ int64_t scratch_bytes(const BilateralFilter& p, Device device) {
     Arena arena;
     arena.take<Tap>(taps.pairs);
     if (device == Device::cpu) arena.take<char>(CpuTapPlan::most_bytes(p, taps));
+    if (device == Device::cuda && packs_into_words(p)) arena.take<uint32_t>(p.pixels);
     most = max_of(most, arena.bytes());
   }
   return most;

@@ -83,6 +83,11 @@ inline bool values_are_guide(const BilateralFilter& p) {
          p.sigma_range > 1e-15 && p.sigma_range < 1e15;
 }
 
+// Whether a GPU may copy the image, with a word for each pixel.
+inline bool packs_into_words(const BilateralFilter& p) {
+  return values_are_guide(p) && p.dtype == DType::u8 && p.channels == 3;
+}
+
 // A pixel as the taps see it. A hole is all zeros, as is a pixel outside the image.
 template <class A, int kGuides>
 struct TapSample {

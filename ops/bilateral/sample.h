@@ -251,14 +251,14 @@ FASTOPS_INLINE void write_pixel_grads(const SliceGrad& p, const Sampler& sampler
   }
 }
 
-// One pixel of an ApplyBilateralGrid, from all eight corners.
-template <class A>
+// kRows channels of one pixel of an ApplyBilateralGrid, from all eight corners.
+template <int kRows = 3, class A>
 FASTOPS_INLINE void apply_corners(const ApplyBilateralGrid& p, int64_t pixel, A guide,
-                                  const A* colour, A* result) {
+                                  const A* colour, A* result, int first_row = 0) {
   const CornerSampler<A> sampler({p, pixel, guide}, p.grid);
   FASTOPS_UNROLL
-  for (int row = 0; row < 3; ++row) {
-    result[row] = sampler.product(row, 0, {colour[0], colour[1], colour[2], 1});
+  for (int row = 0; row < kRows; ++row) {
+    result[row] = sampler.product(first_row + row, 0, {colour[0], colour[1], colour[2], 1});
   }
 }
 

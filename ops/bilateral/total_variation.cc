@@ -18,6 +18,12 @@ Shapes infer_total_variation(const Call& call) {
   return {{"output", grids}};
 }
 
+// A GPU takes a block for each part, and is idle with fewer than some hundreds.
+int64_t parts_of(int64_t elements) {
+  return clamp(ceil_div(elements, part_size(8192, 50)), min_of(ceil_div(elements, 1024), 512),
+               8192);
+}
+
 TotalVariation total_variation_of(const Call& call) {
   const Tensor& grids = call.input("grids");
   const Shape& shape = grids.shape;
@@ -31,7 +37,7 @@ TotalVariation total_variation_of(const Call& call) {
           .elements = elements,
           .by_grid = Divisor<int64_t>(shape.elements(1, shape.rank())),
           .axes = {along(1), along(2), along(3)},
-          .parts = min_of(ceil_div(elements, part_size(8192, 50)), 8192),
+          .parts = parts_of(elements),
           .grids = grids.data,
           .output = call.write("output")};
 }

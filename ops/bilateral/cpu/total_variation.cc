@@ -10,6 +10,7 @@ namespace fastops::bilateral::FASTOPS_TARGET {
 namespace {
 
 constexpr int kStretch = 512;
+constexpr int kJoinedParts = 8;  // for one task
 
 // Elements whose neighbours along y and x lie alike. Those along z are read even where they belong
 // to another column, and are then masked, so that few channels still make a long loop.
@@ -31,12 +32,12 @@ struct Stretch {
 };
 
 template <class Body>
-HWY_INLINE void for_stretches(const TotalVariation& p, int64_t part, Body body) {
+HWY_INLINE void for_stretches(const TotalVariation& p, int64_t part, int64_t parts, Body body) {
   const int channels = p.axes[2].stride, column = p.axes[2].span.value, row = p.axes[1].span.value;
   int places[kStretch];
   for (int i = 0, at = 0; i < kStretch; ++i, at = at + 1 < column ? at + 1 : 0) places[i] = at;
-  const int64_t end = share(p.elements, part + 1, p.parts), last_node = p.elements - channels;
-  for (int64_t at = share(p.elements, part, p.parts); at < end;) {
+  const int64_t end = share(p.elements, part + 1, parts), last_node = p.elements - channels;
+  for (int64_t at = share(p.elements, part, parts); at < end;) {
     Neighbours near = p.neighbours(at);
     near.before[2] = at < channels ? 0 : -channels, near.after[2] = at < last_node ? channels : 0;
     const int in_row = p.axes[1].span.remainder(p.by_grid.remainder(at));
@@ -52,13 +53,14 @@ HWY_INLINE void for_stretches(const TotalVariation& p, int64_t part, Body body) 
 
 void run(const TotalVariation& p, void* scratch, const Threads& threads) {
   double* sums = static_cast<double*>(scratch);
+  const int64_t parts = ceil_div(p.parts, kJoinedParts);
   visit_float(p.dtype, [&]<class T>(T) {
     using A = Computed<T>;
-    parallel_for(threads, p.parts, [&](int64_t part, int) HWY_ATTR {
+    parallel_for(threads, parts, [&](int64_t part, int) HWY_ATTR {
       const A weights[] = {p.axes[0].weight.as<A>(), p.axes[1].weight.as<A>(),
                            p.axes[2].weight.as<A>()};
       double totals[kStretch] = {};
-      for_stretches(p, part, [&](const Stretch s) HWY_ATTR {
+      for_stretches(p, part, parts, [&](const Stretch s) HWY_ATTR {
         const T* x = static_cast<const T*>(p.grids) + s.first;
         for (int64_t i = 0; i < s.count; ++i) {
           A sum = 0;
@@ -73,18 +75,19 @@ void run(const TotalVariation& p, void* scratch, const Threads& threads) {
       });
       sums[part] = std::accumulate(totals, totals + kStretch, 0.0);
     });
-    *static_cast<T*>(p.output) = convert<T>(A(std::accumulate(sums, sums + p.parts, 0.0)));
+    *static_cast<T*>(p.output) = convert<T>(A(std::accumulate(sums, sums + parts, 0.0)));
   });
 }
 
 void run(const TotalVariationGrad& p, void*, const Threads& threads) {
+  const int64_t parts = ceil_div(p.parts, kJoinedParts);
   visit_float(p.dtype, [&]<class T>(T) {
     using A = Computed<T>;
-    parallel_for(threads, p.parts, [&](int64_t part, int) HWY_ATTR {
+    parallel_for(threads, parts, [&](int64_t part, int) HWY_ATTR {
       const A twice = 2 * widen(*static_cast<const T*>(p.backprop));
       A weights[3];
       for (int axis = 0; axis < 3; ++axis) weights[axis] = twice * p.axes[axis].weight.as<A>();
-      for_stretches(p, part, [&](const Stretch s) HWY_ATTR {
+      for_stretches(p, part, parts, [&](const Stretch s) HWY_ATTR {
         const T* x = static_cast<const T*>(p.grids) + s.first;
         T* __restrict output = static_cast<T*>(p.output) + s.first;
 #pragma GCC ivdep

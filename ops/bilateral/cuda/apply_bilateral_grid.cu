@@ -39,23 +39,25 @@ __global__ void FASTOPS_LAUNCH_BOUNDS(kBlock, sizeof(T) == 8 ? 2 : 4)
                    full);
 }
 
-template <class A>
+// A thread takes kRows channels of a pixel.
+template <class A, int kRows>
 __global__ void __launch_bounds__(kBlock)
     apply_corners_kernel(const __grid_constant__ ApplyBilateralGrid p) {
   __shared__ PackedGuide<A> weights;
   weights.pack(p.colour_guide, threadIdx.x, blockDim.x);
   __syncthreads();
-  const int64_t pixel = thread_index();
+  const int64_t pixel = thread_index() / (3 / kRows);
+  const int first = thread_index() % (3 / kRows);
   if (pixel >= p.pixels) return;
-  A colour[3], guide[1], result[3];
+  A colour[3], guide[1], result[kRows];
   visit_image_in<A>(p.image_dtype, [&]<class T>(T) {
     for (int c = 0; c < 3; ++c) colour[c] = to_unit(pixel_in<T>(p.input, pixel, 3)[c]);
   });
   const A planes[3][1] = {{colour[0]}, {colour[1]}, {colour[2]}};
   weights.evaluate(p.colour_guide, planes, guide);
-  apply_corners(p, pixel, guide[0], colour, result);
+  apply_corners<kRows>(p, pixel, guide[0], colour, result, first);
   visit_image_in<A>(p.image_dtype, [&]<class T>(T) {
-    for (int c = 0; c < 3; ++c) output_of<T>(p, pixel)[c] = from_unit<T>(result[c]);
+    for (int c = 0; c < kRows; ++c) output_of<T>(p, pixel)[first + c] = from_unit<T>(result[c]);
   });
 }
 
@@ -65,9 +67,11 @@ void write_outputs(const ApplyBilateralGrid& p, Stream stream) {
   const CudaPixelPlan plan = plan_pixels_on_gpu(p, false);
   visit_image(p.image_dtype, [&]<class T>(T) {
     if (plan.access == CudaAccess::corners) {
+      // Rays share no nodes, so only the threads of one ray can share a line of the cache.
+      const bool rays = p.height == 1 && p.width == 1;
       const int threads = p.pixels <= kFewPixels ? kSpreadBlock : kBlock;
-      return launch(apply_corners_kernel<Unit<T>>, {ceil_div(p.pixels, threads), threads}, stream,
-                    p);
+      return launch(rays ? apply_corners_kernel<Unit<T>, 1> : apply_corners_kernel<Unit<T>, 3>,
+                    {ceil_div(p.pixels * (rays ? 3 : 1), threads), threads}, stream, p);
     }
     launch(apply_table_kernel<T>,
            {ceil_div(p.pixels, plan.run.pixels), plan.run.pixels / kPerThread, plan.shared_bytes},

@@ -12,9 +12,7 @@ __global__ void place_spiral(const Taps taps, Tap* spiral) {
 // Only the usual calls have a kernel of their own. A gradient's are in float32, with a guide.
 template <class T>
 auto kernel_without_halo(const BilateralFilter& p, bool own_rgb) -> void (*)(TapJob) {
-  if constexpr (std::is_integral_v<T>) {
-    if (own_rgb) return sum_taps_from_integers<T>;
-  } else if constexpr (!std::is_same_v<T, double>) {
+  if constexpr (!std::is_same_v<T, double> && !std::is_same_v<T, uint8_t>) {
     if (own_rgb) return sum_taps_from_image<T, kOwnRgb, false, kTapPixels>;
   }
   if constexpr (std::is_same_v<T, float> || std::is_same_v<T, uint8_t>) {
@@ -23,6 +21,13 @@ auto kernel_without_halo(const BilateralFilter& p, bool own_rgb) -> void (*)(Tap
   }
   return sum_taps_from_image<T, kMaxGuides, true, 1>;
 }
+
+// What the taps read.
+enum class TapSource {
+  halo,   // a tile in shared memory; wins unless it leaves room for few blocks
+  words,  // a copy with a word for each pixel, for RGB bytes
+  image,  // serves every call
+};
 
 template <class T>
 void filter_by_taps(const BilateralFilter& p, const Taps& taps, Arena arena, Stream stream) {
@@ -35,13 +40,18 @@ void filter_by_taps(const BilateralFilter& p, const Taps& taps, Arena arena, Str
                             (own_rgb ? 16
                              : grey  ? 20
                                      : 32);
-  const bool has_halo = choose<bool>({
-      {true, "bilateral.filter.cuda.halo",
+  const TapSource source = choose<TapSource>({
+      {TapSource::halo, "bilateral.filter.cuda.halo",
        p.dtype != DType::f64 && copy_bytes <= gpu_limits().shared_bytes,
-       !own_rgb || copy_bytes <= 80 << 10},
-      {false, "bilateral.filter.cuda.each_tap", true},
+       !own_rgb || copy_bytes <= (packs_into_words(p) ? 75 : 112) << 10},
+      {TapSource::words, "bilateral.filter.cuda.words", packs_into_words(p)},
+      {TapSource::image, "bilateral.filter.cuda.each_tap", true},
   });
-  const auto kernel = !has_halo   ? kernel_without_halo<T>(p, own_rgb)
+  const bool has_halo = source == TapSource::halo;
+  uint32_t* words = arena.take<uint32_t>(source == TapSource::words ? p.pixels : 0);
+  if (words) launch(pack_bytes, grid_for(p.pixels), stream, p, words);
+  const auto kernel = words       ? sum_taps_from_words
+                      : !has_halo ? kernel_without_halo<T>(p, own_rgb)
                       : own_rgb   ? sum_taps_from_halo<kOwnRgb, false>
                       : grey      ? sum_taps_from_halo<1, false>
                       : p.order() ? sum_taps_from_halo<kMaxGuides, true>
@@ -52,7 +62,7 @@ void filter_by_taps(const BilateralFilter& p, const Taps& taps, Arena arena, Str
                   has_halo ? int(copy_bytes) : 0};
   for (int group = 0; group < p.groups(); ++group) {
     launch(kernel, grid, stream,
-           {p, p.group(group), taps, RangeWeights(p), spiral, by_across, by_down,
+           {p, p.group(group), taps, RangeWeights(p), spiral, words, by_across, by_down,
             Divisor<int>(has_halo ? int(copy_width) : 1)});
   }
 }

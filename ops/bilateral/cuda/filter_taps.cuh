@@ -17,6 +17,7 @@ struct TapJob {
   Taps taps;
   RangeWeights range;
   const Tap* spiral;
+  const uint32_t* words;
   Divisor<int> by_across, by_down;  // tiles
   Divisor<int> by_copy_width;       // of a tile with its halo
 };
@@ -207,41 +208,48 @@ __global__ void __launch_bounds__(kBlock) sum_taps_from_image(const __grid_const
   }
 }
 
-// The same for RGB integers. Converting them would take most of the time, so their bits are taken
-// for denormal floats, which a multiply-add scales exactly. What is summed is the steps.
-template <class T>
-__global__ void __launch_bounds__(kBlock)
-    sum_taps_from_integers(const __grid_constant__ TapJob job) {
-  constexpr float kScale = 0x1p127f, kUnit = 0x1p22f / kFullRange<T>;  // a denormal 1 is 2^-149
+// Red, green and blue in the low bytes of a word.
+__global__ void pack_bytes(const __grid_constant__ BilateralFilter p, uint32_t* words) {
+  if (const int64_t pixel = thread_index(); pixel < p.pixels) {
+    const uint8_t* colour = pixel_in<uint8_t>(p.image, pixel, 3);
+    words[pixel] = colour[0] | colour[1] << 8 | colour[2] << 16;
+  }
+}
+
+// The same for RGB bytes, from `pack_bytes`: one load a tap, and an exact distance in two
+// instructions. A byte is not converted, but taken for a denormal float, in units of 2^-149. The
+// weights are 2^kBoost times too large, so that the products are normal.
+__global__ void __launch_bounds__(kBlock) sum_taps_from_words(const __grid_constant__ TapJob job) {
+  constexpr int kBoost = 60;  // and 149 - 60 is 89
+  constexpr float kLevel = 1 / kFullRange<uint8_t>;
   const BilateralFilter& p = job.p;
   const TilePlace place(job);
   if (place.x >= p.width) return;
-  const auto denormal = [](const T* at) { return __uint_as_float(__ldg(at)); };
-  const float factor = job.range.per_squared_step.single * kUnit * kUnit;
+  const float factor = job.range.per_squared_step.single * kLevel * kLevel;
   int rows[kTapPixels];
-  const T* colours[kTapPixels];
-  Quad<float> own[kTapPixels], sums[kTapPixels] = {};
+  const uint32_t* words[kTapPixels];
+  uint32_t own[kTapPixels];
+  Quad<float> sums[kTapPixels] = {};
 #pragma unroll
   for (int i = 0; i < kTapPixels; ++i) {
     rows[i] = min_of(place.y + i * kTapRowStep, p.height - 1);
-    colours[i] = pixel_in<T>(p.image, place.pixel(job, rows[i], place.x), 3);
-#pragma unroll
-    for (int c = 0; c < 3; ++c) own[i][c] = denormal(colours[i] + c) * kScale;
+    words[i] = job.words + place.pixel(job, rows[i], place.x);
+    own[i] = __ldg(words[i]);
   }
   for_taps_in_image<float>(job, place, rows, [&](int i, int64_t offset, float log_weight) {
-    Quad<float> steps{0, 0, 0, 1};
-#pragma unroll
-    for (int c = 0; c < 3; ++c)
-      steps[c] = fmaf(denormal(colours[i] + 3 * offset + c), kScale, -own[i][c]);
-    const float distance = steps[0] * steps[0] + steps[1] * steps[1] + steps[2] * steps[2];
-    add_scaled(sums[i], power_of_two(distance * factor + log_weight), steps);
+    const uint32_t word = __ldg(words[i] + offset), steps = __vabsdiffu4(word, own[i]);
+    const float distance = __uint_as_float(__dp4a(steps, steps, 0x4b000000u)) - 0x1p23f;
+    const auto byte = [&](int c) { return __uint_as_float(__byte_perm(word, 0, 0x4440 + c)); };
+    add_scaled(sums[i], power_of_two(distance * factor + (log_weight + kBoost)),
+               {byte(0), byte(1), byte(2), 1});
   });
 #pragma unroll
   for (int i = 0; i < kTapPixels; ++i) {
     if (place.y + i * kTapRowStep >= p.height) break;
 #pragma unroll
-    for (int c = 0; c < 3; ++c) sums[i][c] = (sums[i][c] + own[i][c] * sums[i][3]) * kUnit;
-    p.store<T>(place.pixel(job, rows[i], place.x), job.group, sums[i]);
+    for (int c = 0; c < 3; ++c) sums[i][c] *= 0x1p89f * kLevel;
+    sums[i][3] *= 0x1p-60f;
+    p.store<uint8_t>(place.pixel(job, rows[i], place.x), job.group, sums[i]);
   }
 }
 

@@ -122,7 +122,8 @@ CudaPixelPlan plan_pixels_on_gpu(const Sampling& p, bool backward) {
   const auto fits = [&](int pixels, int64_t pixel_bytes) {
     return p.allows_table() && shared_bytes(p, run_shape(p, pixels), pixel_bytes) <= kSharedBudget;
   };
-  const bool repays_table = p.table_nodes_per_pixel() <= 16;
+  const bool repays_table =
+      p.pixels >= kFewPixels && p.table_nodes_per_pixel() <= (p.rgb() ? 1.5 : 3);
   const CudaAccess access = choose<CudaAccess>({
       {CudaAccess::rgb_table, "bilateral.cuda.rgb_table", p.rgb() && fits(kShortestRun, rgb_bytes),
        repays_table},
@@ -157,12 +158,17 @@ CudaSumPlan plan_sums_on_gpu(const Splat& p) {
   const bool tiles_win = tiles && tiles_are_full(p, tiling) &&
                          bytes_of<TileBuffers>(p, tiling) <= max_of(p.scratch_limit, sorted_bytes);
   const bool whole_quads = !p.apply && p.columns % 4 == 0;
+  // A warp's tile and slab cost as much as the atomics of this many pixels.
+  const double per_tile = p.columns % 4 == 0 ? 32 : 18;
+  const bool few =
+      tiles && p.pixels < per_tile * p.batch * tiling.x.tiles() * tiling.y.tiles() * tiling.slabs;
+  const bool atomics_win = tiles_win ? few : few || p.pixels <= max_of(2 * all.cells, kFewPixels);
   const CudaSums sums = choose<CudaSums>({
+      {CudaSums::atomics, "bilateral.cuda.atomics", !p.deterministic && size_of(p.dtype) >= 4,
+       atomics_win},
       {CudaSums::rgb_tiles, "bilateral.cuda.rgb_tiles", tiles && p.rgb(), tiles_win},
       {CudaSums::quad_tiles, "bilateral.cuda.quad_tiles", tiles && whole_quads, tiles_win},
       {CudaSums::tiles, "bilateral.cuda.tiles", tiles && p.has_guide, tiles_win},
-      {CudaSums::atomics, "bilateral.cuda.atomics", !p.deterministic && size_of(p.dtype) >= 4,
-       p.pixels <= max_of(2 * all.cells, 1 << 15)},
       {CudaSums::sorted, "bilateral.cuda.sorted", true, all_fit},
       {CudaSums::sorted_sparse, "bilateral.cuda.sorted_sparse", true},
   });

@@ -9,17 +9,17 @@ namespace fastops::bilateral {
 
 // How a pixel reads its nodes, for the output and for every gradient but the grid's.
 enum class CudaAccess {
-  rgb_table,  // as `table`, with four pixels in a thread's registers; wins wherever it is possible
-  table,      // from shared memory; wins on a lattice with at most 16 of the table's nodes a pixel
+  rgb_table,  // as `table`, with four pixels in a thread's registers
+  table,      // from shared memory; wins for many pixels, with few of the table's nodes each
   corners,    // all eight through the caches; serves every call
 };
 
 // How a grid's gradient is summed. With all but `atomics`, results repeat.
 enum class CudaSums {
+  atomics,        // in any order; wins where the pixels are too few to meet often at a node
   rgb_tiles,      // as `tiles`, for RGB with an offset
   quad_tiles,     // as `tiles`, for a plain slice whose channels load as whole quads
   tiles,          // a warp for each tile of a cell; wins on a lattice where cells fill a warp
-  atomics,        // in any order; wins where the pixels are too few to meet often at a node
   sorted,         // pixels are sorted by cell, with a warp for each piece of one; serves every call
   sorted_sparse,  // short pieces get no warp; wins where the sums of all would not fit the scratch
 };

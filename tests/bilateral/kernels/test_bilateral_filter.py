@@ -9,7 +9,7 @@ from bilateral import reference_photographs as reference
 from bilateral.kernels.test_photographs import draw_image, each_type, image_matching, unit_type
 from harness import Call, Steering
 
-COPIES = {False: ["cpu.halo", "cpu.each_tap"], True: ["cuda.halo", "cuda.each_tap"]}
+COPIES = {False: ["cpu.halo", "cpu.each_tap"], True: ["cuda.halo", "cuda.each_tap", "cuda.words"]}
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_the_spiral_is_near_the_definition_on_a_photograph(on_gpu, sigma_space, 
     outputs = [filtered(call, on_gpu, "spiral", copy) for copy in COPIES[on_gpu]]
     expected = reference.bilateral_filter(image, sigma_space, sigma_range, every=13)
     assert reference.psnr(outputs[0][:, ::13, ::13], expected) > 40
-    assert np.abs(outputs[0].astype(int) - outputs[1]).max() <= 1
+    assert np.abs(outputs[0].astype(int) - outputs[1:]).max() <= 1
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 2, 700), (1, 90, 1), (2, 2, 2), (1, 70, 80)])
