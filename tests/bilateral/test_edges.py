@@ -149,7 +149,7 @@ BAD = {
     "must be .GH, GW, D.": lambda: fo.bilateral_splat(IMAGE, GUIDE, (2, 2)),
     "grid_shape is -1": lambda: fo.bilateral_splat(IMAGE, GUIDE, (2, 2, -1)),
     "grid_shape has shape": lambda: fo.bilateral_splat(IMAGE, GUIDE, (2, 0, 2)),
-    "grid_shape has shape": lambda: fo.bilateral_splat(IMAGE, GUIDE, (2**30, 2**30, 2**30)),
+    "grid_shape .* may have at most": lambda: fo.bilateral_splat(IMAGE, GUIDE, (2**30,) * 3),
     "values has shape": lambda: fo.bilateral_splat(GUIDE, GUIDE, (2, 2, 2)),
     "has dtype float64 but": lambda: fo.bilateral_slice(
         tf.constant(GRID), tf.constant(GUIDE, tf.float64)
