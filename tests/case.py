@@ -15,6 +15,7 @@ class Case(NamedTuple):
     smooth: bool = True  # False if it rounds, so that no finite difference gives its gradient
     prepares_data: bool = False  # then it has neither a gradient nor a portable form
     tolerance: float = 0  # against the reference, if that is only approximated
+    sums_in_float32: bool = False  # even of float64
 
     def tensors(self, dtype=tf.float32):
         return [tf.constant(x, dtype) for x in self.floats] + [tf.constant(i) for i in self.indices]

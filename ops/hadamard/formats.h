@@ -100,6 +100,13 @@ struct Mxfp4 {
   }
 };
 
+// A decoded value that is to be float16. Rounding can carry a value past the largest one, but not
+// to twice that: such a value never was a float16, and overflows.
+FASTOPS_INLINE float within_float16(float y) {
+  constexpr float kLargest = 65504;
+  return pick(std::fabs(y) < 2 * kLargest, clamp(y, -kLargest, kLargest), y);
+}
+
 template <class F>
 inline constexpr uint32_t kCodeMask = (1 << F::kBits) - 1;
 

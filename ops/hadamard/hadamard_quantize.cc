@@ -39,19 +39,12 @@ int64_t run_size(const Call& call, const char* name, int64_t length) {
   return size;
 }
 
-int64_t block_of(const Call& call, int64_t length) {
-  if (const int64_t block = run_size(call, "block_size", length)) {
-    base_order(block, "");
-    return block;
-  }
-  return known(length) ? std::gcd(length, kLargestDefaultBlock) : kUnknown;
-}
-
 int64_t group_of(const Call& call, int64_t length) {
   const int64_t block = block_of(call, length), group = run_size(call, "group_size", length);
   if (!known(length)) return kUnknown;
   if (group) return group;
-  return format_of(call).format == Format::mxfp4 ? std::gcd(length, kMxfp4Group) : block;
+  if (format_of(call).format == Format::mxfp4) return std::gcd(length, kMxfp4Group);
+  return length && block < call.integer("least_group") ? length : block;
 }
 
 int64_t last_size(const Shape& shape, const char* name) {
@@ -80,6 +73,21 @@ void check_dtype(const FormatTraits& format, const char* name, DType actual, DTy
 }
 
 }  // namespace
+
+int64_t block_of(const Call& call, int64_t length) {
+  if (const int64_t block = run_size(call, "block_size", length)) {
+    base_order(block, "");
+    return block;
+  }
+  return known(length) ? std::gcd(length, kLargestDefaultBlock) : kUnknown;
+}
+
+Format stored_format(const Call& call, const Tensor& codes, const Tensor& scales) {
+  const FormatTraits& format = format_of(call);
+  check_dtype(format, "codes", codes.dtype, format.codes);
+  check_dtype(format, "scales", scales.dtype, format.scales);
+  return format.format;
+}
 
 Shapes infer_hadamard_quantize(const Call& call) {
   const FormatTraits& format = format_of(call);
@@ -127,14 +135,15 @@ std::optional<Quantization> quantization_of(const Call& call) {
   if (encodes != decodes) {
     const auto& stored = encodes ? call.outputs : call.inputs;
     const Tensor &codes = stored.at("codes"), &scales = stored.at("scales");
-    check_dtype(format, "codes", codes.dtype, format.codes);
-    check_dtype(format, "scales", scales.dtype, format.scales);
+    stored_format(call, codes, scales);
     q.codes = static_cast<uint8_t*>(codes.data), q.scales = scales.data;
   }
   if (q.elements == 0) return std::nullopt;
   q.group = encodes ? group_of(call, length) : length / call.shape("scales").dims.back();
   q.unit = std::lcm(std::lcm(q.block, q.group), format.per_byte);
-  q.norm = 1 / std::sqrt(1.0 * q.block);
+  q.shrink = std::ldexp(1.0f, -ceil_div(ceil_log2(q.block), 2));
+  q.norm = static_cast<float>(1 / std::sqrt(1.0 * q.block)) / q.shrink;
+  q.zero = q.block > 1 ? 0.0f : -0.0f;
   return q;
 }
 

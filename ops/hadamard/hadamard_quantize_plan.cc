@@ -12,11 +12,10 @@ namespace {
 // A round's values, their maxima and the transform's scratch together stay below 64 MB.
 constexpr int64_t kRoundElements = 1 << 22;
 
-// From `q.x` into `values`, or from those back into `q.y`.
-Transform staged_rotation(const Quantization& q, float* values, bool back) {
-  const Array staged(values, DType::f32);
-  return rotation_of(back ? staged : q.x, back ? q.y : staged, q.elements, q.block,
-                     back ? q.norm : 1, back, q.signs, q.length);
+Transform staged_rotation(const Quantization& q, const QuantizationPlan& plan, bool back) {
+  const Array rotated(plan.values, DType::f32), unrotated(plan.unrotated, DType::f32);
+  return rotation_of(back ? rotated : unrotated, back ? unrotated : rotated, q.elements, q.block, 1,
+                     back);
 }
 
 // A GPU's thread takes 32 neighbours with one scale, and counts signs in 32 bits.
@@ -45,21 +44,20 @@ QuantizationPlan::QuantizationPlan(const Quantization& q, Device device, void* s
     const int64_t slab = q.signs ? q.length : q.unit;  // a round starts at the first sign
     round = min_of(max_of(part_size(kRoundElements, 1 << 12) / slab, 1) * slab, q.elements);
     values = arena.take<float>(round);
+    unrotated = arena.take<float>(round);
     largest = arena.take<uint32_t>(cpu ? 0 : round / q.group);
-    const Transform most = staged_rotation(q.part(0, round), values, bool(q.y));
+    const Transform most = staged_rotation(q.part(0, round), *this, false);
     transform_scratch = arena.take<char>(cpu ? CpuBuffers(most).bytes : CudaBuffers(most).bytes);
   }
   bytes = arena.bytes();
 }
 
-void run_in_steps(const Quantization& q, const QuantizationPlan& plan,
-                  const std::function<void(const Transform&)>& transform,
-                  const std::function<void(const Quantization& part)>& recode) {
+void run_in_steps(const Quantization& q, const QuantizationPlan& plan, const Steps& steps) {
   for (int64_t first = 0; first < q.elements; first += plan.round) {
     const Quantization part = q.part(first, min_of(plan.round, q.elements - first));
-    if (q.x) transform(staged_rotation(part, plan.values, false));
-    recode(part);
-    if (q.y) transform(staged_rotation(part, plan.values, true));
+    if (q.x) steps.load(part), steps.transform(staged_rotation(part, plan, false));
+    steps.recode(part);
+    if (q.y) steps.transform(staged_rotation(part, plan, true)), steps.store(part);
   }
 }
 

@@ -29,6 +29,7 @@ from ._hadamard import (
     hadamard_matrix,
     hadamard_quantize,
     hadamard_transform,
+    quantized_matmul,
     random_signs,
 )
 from ._primitive import portable
@@ -75,6 +76,7 @@ __all__ = [
     "library_path",
     "models",
     "portable",
+    "quantized_matmul",
     "radius_graph",
     "random_signs",
     "read_lut",

@@ -1,7 +1,8 @@
 """Every private name of TensorFlow and Keras that the package uses, each with its reason."""
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -29,6 +30,12 @@ def as_written(function: _Function) -> _Function:
 def under_xla() -> bool:
     """Whether the function being traced will be compiled. Nothing public tells."""
     return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def last_size(tensor: tf.Tensor) -> int | None:
+    """None if it is not known, or there is no axis. `tensor.shape` takes as long as a small op."""
+    sizes = tensor._shape_tuple()
+    return sizes[-1] if sizes else None
 
 
 def is_recorded() -> bool:
@@ -87,9 +94,55 @@ def refusing_to_be_split(dataset: tf.data.Dataset, complaint: str) -> tf.data.Da
     return Whole(dataset, tf.data.experimental.to_variant(dataset))
 
 
-def layers_in(layer: Any) -> list[Any]:
+def layers_in(layer: Any, recursive: bool = True) -> list[Any]:
     """A Keras layer, and all that are nested in it. Nothing public lists those."""
-    return list(layer._flatten_layers())
+    return list(layer._flatten_layers(recursive=recursive))
+
+
+def own_variables(layer: Any) -> list[Any]:
+    """Those that a layer holds itself. Its public lists include its sublayers'."""
+    return [*layer._trainable_variables, *layer._non_trainable_variables]
+
+
+@contextlib.contextmanager
+def unlocked(layer: Any) -> Iterator[None]:
+    """Lets a built layer take new state, as Keras's own `quantize` does."""
+    was_locked, layer._tracker.locked = layer._tracker.locked, False
+    try:
+        yield
+    finally:
+        layer._tracker.locked = was_locked
+
+
+def exchange_state(layer: Any, by_id: dict[int, Any]) -> None:
+    """Replaces some of a layer's variables and sublayers, or with None drops them.
+
+    `del` would collect all garbage for each variable, and leave a sublayer listed.
+    """
+    lists = ("_layers", "_trainable_variables", "_non_trainable_variables")
+    for old in [each for name in lists for each in getattr(layer, name) if id(each) in by_id]:
+        layer._tracker.untrack(old)
+    with unlocked(layer):
+        for name, value in list(vars(layer).items()):
+            if any(id(leaf) in by_id for leaf in tf.nest.flatten(value)):
+                setattr(layer, name, tf.nest.map_structure(lambda x: by_id.get(id(x), x), value))
+
+
+def forget_traces(layer: Any) -> None:
+    """Has a layer's `tf.function`s, methods or attributes, traced anew. Nothing public does."""
+    for owner in (layer, *type(layer).__mro__):
+        for name, value in list(vars(owner).items()):
+            if not isinstance(value, tf.__internal__.function.Function):
+                continue
+            if owner is layer:
+                setattr(layer, name, value._clone(value.python_function))
+            else:
+                value._descriptor_cache.pop(layer, None)
+
+
+def set_mask(tensor: tf.Tensor, mask: tf.Tensor) -> None:
+    """For a layer whose `compute_mask` cannot tell, since it is not given the call's options."""
+    tensor._keras_mask = mask
 
 
 def inside_keras_2_call() -> bool:

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from ._convert import Size, length
 
+UNFOLDABLE = "fastops_unfoldable"
+
 
 def sizes(tensor: tf.Tensor) -> list[Size]:
     return [length("a tensor", tensor, axis) for axis in range(tensor.shape.rank)]
@@ -13,6 +15,17 @@ def sizes(tensor: tf.Tensor) -> list[Size]:
 
 def int32(size: Size) -> Size:
     return tf.cast(size, tf.int32) if tf.is_tensor(size) else size
+
+
+def unfoldable(tensor: tf.Tensor) -> tf.Tensor:
+    """The same, but no constant: a converter would store what is computed from one, however large.
+
+    No converter folds a random number, and this one is always cut to 0.
+    """
+    if tf.executing_eagerly():
+        return tensor
+    drawn = tf.raw_ops.RandomUniform(shape=[1], dtype=tf.float32, seed=1, seed2=1, name=UNFOLDABLE)
+    return tf.gather(tensor[None], tf.cast(drawn, tf.int32))[0]
 
 
 def require(holds: tf.Tensor, complaint: str, value: tf.Tensor) -> tf.Tensor:

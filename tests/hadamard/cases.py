@@ -27,7 +27,7 @@ def _round_trip(x):
     """The scales are part of x, so that there is a gradient."""
     codes, scales = fo.hadamard_quantize(x, "int4", group_size=2, **_ROTATION)
     scales = tf.cast(x[:, :2], tf.float32) * tf.cast(scales, tf.float32)
-    return fo.hadamard_dequantize((codes, scales), "int4", block_size=1, dtype=x.dtype)
+    return fo.hadamard_dequantize((codes, scales), "int4", block_size=1, signs=None, dtype=x.dtype)
 
 
 def _expected_round_trip(x):
@@ -38,6 +38,16 @@ def _expected_round_trip(x):
 def _expected_fake(x):
     quantized = quantization.quantize(x, "mxfp4", group_size=4, **_ROTATION)
     return quantization.dequantized(*quantized, "mxfp4", **_ROTATION)[0]
+
+
+_CODES, _SCALES = quantization.any_bytes("int4", 5, 40, 8)
+_PACKING = {"format": "int4", "block_size": 8, "signs": fo.random_signs(40, 0)}
+
+
+def _product(x):
+    """The scales depend on x, or XLA would decode the gradient's weights as it compiles."""
+    scales = _SCALES + 0 * tf.cast(tf.stop_gradient(tf.reduce_sum(x)), tf.float32)
+    return fo.quantized_matmul(x, fo.Quantized(_CODES, scales, **_PACKING))
 
 
 CASES = {
@@ -53,13 +63,22 @@ CASES = {
         smooth=False,
         tolerance=1e-6,
     ),
+    "quantized_matmul": Case(
+        _product,
+        lambda x: quantization.product(x, _CODES, _SCALES, **_PACKING)[0],
+        _uniform((3, 40)),
+        smooth=False,
+        tolerance=1e-6,
+        sums_in_float32=True,
+    ),
 }
 
-_CODES = {"codes": np.arange(72, dtype=np.int8).reshape(3, 24)}
-RAW_CALLS = [RawCall("FastopsHadamardDequantize", _CODES | floats(scales=(3, 4), signs=(24,)), {})]
+_INT8 = {"codes": np.arange(72, dtype=np.int8).reshape(3, 24)}
+RAW_CALLS = [RawCall("FastopsHadamardDequantize", _INT8 | floats(scales=(3, 4), signs=(24,)), {})]
 FREE_AXES = {
     "FastopsHadamard": "x:0 x:1",
     "FastopsHadamardDequantize": "codes:1",
     "FastopsHadamardFakeQuantize": "x:0",
     "FastopsHadamardQuantize": "x:0",
+    "FastopsQuantizedMatmul": "x:0",
 }

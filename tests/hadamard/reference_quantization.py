@@ -40,7 +40,7 @@ def quantize(x, format, block_size=None, group_size=None, signs=None):
     signs = 1.0 if signs is None else np.asarray(signs, np.float64)
     with np.errstate(all="ignore"):
         y = np.asarray(x, np.float64) * signs
-        y = hadamard.transform(y, block_size=block) if block > 1 else y  # which keeps -0
+        y = hadamard.transform(y, block_size=block) + 0 if block > 1 else y  # only that keeps -0
         groups = (y.astype(np.float32) * np.float32(block**-0.5)).reshape(*leading, -1, group)
         largest = np.abs(groups).max(-1, keepdims=True)
         if format == "mxfp4":
@@ -65,3 +65,34 @@ def dequantized(codes, scales, format, block_size=None, signs=None):
     y = decode(np.asarray(codes), np.asarray(scales), format)
     block = _block(y.shape[-1], block_size)
     return hadamard.expected(y, signs, normalize=True, transpose=True, block_size=block)
+
+
+def any_bytes(format, units, length, group):
+    """Codes of every value, and scales of either sign."""
+    rng = np.random.default_rng(length)
+    codes = rng.integers(0, 256, (units, length if format == "int8" else length // 2), np.uint8)
+    if format == "mxfp4":
+        return codes, rng.integers(120, 125, (units, length // group), np.uint8)
+    scales = rng.normal(size=(units, length // group)).astype(np.float32) / 64
+    return codes.view(np.int8) if format == "int8" else codes, scales
+
+
+def product(x, codes, scales, format, block_size=None, signs=None):
+    """The product, and the size that each of its values has if its terms are unrelated."""
+    x = np.asarray(x).astype(np.float64) * (1 if signs is None else np.asarray(signs))
+    weights, block = decode(codes, scales, format), _block(x.shape[-1], block_size)
+    rotated = hadamard.transform(x, block_size=block) / block**0.5
+    norms = np.linalg.norm(x, axis=-1, keepdims=True) * np.linalg.norm(weights, axis=-1)
+    return rotated @ weights.T, norms / x.shape[-1] ** 0.5
+
+
+def assert_product(actual, expected, sizes):
+    """The result is rounded once. Tensor cores also take a rotated bfloat16 x in that type."""
+    actual = np.asarray(actual)
+    rounding, noise = {"bfloat16": (2**-8, 2**-6), "float16": (2**-11, 1e-4)}.get(
+        actual.dtype.name, (2**-24, 1e-5)
+    )
+    actual = actual.astype(np.float64)
+    np.testing.assert_array_equal(np.isnan(actual), np.isnan(expected))
+    excess = np.abs(actual - expected) - (rounding * np.abs(expected) + noise * sizes + 2**-25)
+    assert np.all(excess[~np.isnan(expected)] <= 0), np.nanmax(excess)

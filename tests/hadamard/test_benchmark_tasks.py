@@ -3,6 +3,7 @@ import pytest
 from bench import contest
 from bench.jobs import Job
 from bench.tasks.hadamard import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
+from bench.tasks.quantized_matmul import AgainstOtherQuantizers, QuantizedMatmul
 
 TASKS = {
     "graph": [
@@ -11,6 +12,8 @@ TASKS = {
         Quantize("int4", 64, 128, inverse=True),
         FakeQuantize("int8", 64, 128),
         AgainstPowerOfTwo(12, 3 * 4096),
+        QuantizedMatmul(2, 8, 128, format="mxfp4", group=32, packed_bytes=1000),
+        AgainstOtherQuantizers(2, 64, 128, packed_bytes=1),
     ],
     "eager": [WithOptions(24, 48, option="signs"), WithOptions(24, 48, option="base")],
 }

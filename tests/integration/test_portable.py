@@ -25,7 +25,8 @@ def both(function):
 
 @every_case
 def test_values_and_gradients_agree(case):
-    assert_same(*both(lambda: case.with_gradients(*case.tensors(tf.float64))), 1e-11)
+    tolerance = 1e-6 if case.sums_in_float32 else 1e-11
+    assert_same(*both(lambda: case.with_gradients(*case.tensors(tf.float64))), tolerance)
 
 
 @every_case

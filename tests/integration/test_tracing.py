@@ -98,7 +98,7 @@ def _jacobians(case, **options):
 def test_jacobian(case):
     with fo.portable():
         expected = _jacobians(case, experimental_use_pfor=False)
-    assert_same(_jacobians(case), expected, 1e-10)
+    assert_same(_jacobians(case), expected, 1e-6 if case.sums_in_float32 else 1e-10)
 
 
 @every_case

@@ -4,6 +4,7 @@
 // way back is the same in reverse.
 #include "core/pack.h"
 #include "hadamard/cuda/butterflies.cuh"
+#include "hadamard/cuda/pairs.cuh"
 #include "hadamard/cuda/quantize_in_steps.h"
 #include "hadamard/hadamard_quantize.h"
 
@@ -37,6 +38,19 @@ __device__ __forceinline__ uint32_t largest_of(const float (&held)[kHeld]) {
 #endif
   }
   return magnitude_bits(largest);
+}
+
+// Powers of two, such as ±1, multiply bfloat16 exactly: two at a time, and without widening.
+template <class T, int kVector>
+#if __CUDA_ARCH__ >= 800
+constexpr bool kInPairs = std::is_same_v<T, BFloat> && kVector == 4;
+#else
+constexpr bool kInPairs = false;
+#endif
+
+// Of four bfloat16 each. The addend is -0.
+[[maybe_unused]] __device__ __forceinline__ uint2 bfloat_products(uint2 a, uint2 b) {
+  return {fma_pairs(a.x, b.x, 0x80008000), fma_pairs(a.y, b.y, 0x80008000)};
 }
 
 template <int kTileBits>
@@ -114,44 +128,94 @@ class FusedTile {
   }
 
   template <class T>
-  __device__ __forceinline__ void apply_signs() {
-    const int length = job_.by_length.value;
-    int sign =
+  using Vectors = Raw<T, kVector>[Top::kVectors];
+
+  template <class T>
+  __device__ __forceinline__ void load_signs(Vectors<T>& signs) const {
+    const unsigned length = job_.by_length.value;
+    unsigned sign =
         job_.by_length.remainder(job_.by_long_length.remainder(origin_) + threadIdx.x * kVector);
 #pragma unroll
     for (int g = 0; g < Top::kVectors; ++g) {
-      const auto factors = load_widened<kVector>(q_.signs.as<T>() + sign);
-#pragma unroll
-      for (int i = 0; i < kVector; ++i) held_[g * kVector + i] *= factors[i];
-      sign += job_.sign_step;
-      sign -= sign < length ? 0 : length;
+      signs[g] = load_raw<kVector>(q_.signs.as<T>() + sign);
+      sign += job_.sign_step, sign = min(sign, sign - length);
     }
+  }
+
+  static __device__ __forceinline__ bool are_powers_of_two(const Vectors<BFloat>& signs) {
+    uint32_t bits = 0;
+#pragma unroll
+    for (int g = 0; g < Top::kVectors; ++g) bits |= signs[g].words[0].x | signs[g].words[0].y;
+    return (bits & 0x007f007f) == 0;
+  }
+
+  template <class T>
+  __device__ __forceinline__ void multiply_by(const Vectors<T>& signs) {
+#pragma unroll
+    for (int r = 0; r < kHeld; ++r) held_[r] *= signs[r / kVector].widened()[r % kVector];
   }
 
   __device__ __forceinline__ void load_rows() {
     visit_stored<float>(q_.x.dtype, [&]<class T>(T) {
       const T* from = q_.x.as<T>() + origin_ + threadIdx.x * kVector;
-      Raw<T, kVector> raw[Top::kVectors] = {};
+      Vectors<T> raw = {}, signs;
 #pragma unroll
       for (int g = 0; g < Top::kVectors; ++g) {
         if (has_vector(g)) raw[g] = load_raw<kVector>(from + g * Top::kStride);
       }
+      if constexpr (kInPairs<T, kVector>) {
+        if (q_.signs && (load_signs(signs), are_powers_of_two(signs))) {
+          const uint32_t shrink = __byte_perm(__float_as_uint(q_.shrink), 0, 0x3232);
 #pragma unroll
-      for (int r = 0; r < kHeld; ++r) held_[r] = raw[r / kVector].widened()[r % kVector];
-      if (q_.signs) apply_signs<T>();
+          for (int g = 0; g < Top::kVectors; ++g) {
+            const uint2 factors = bfloat_products(signs[g].words[0], {shrink, shrink});
+            const auto values =
+                Raw<T, kVector>{bfloat_products(raw[g].words[0], factors)}.widened();
+#pragma unroll
+            for (int i = 0; i < kVector; ++i) held_[g * kVector + i] = values[i];
+          }
+          return;
+        }
+      }
+#pragma unroll
+      for (int r = 0; r < kHeld; ++r)
+        held_[r] = raw[r / kVector].widened()[r % kVector] * q_.shrink;
+      if (q_.signs) load_signs(signs), multiply_by(signs);
     });
   }
 
   __device__ __forceinline__ void store_rows() {
     visit_stored<float>(q_.y.dtype, [&]<class T>(T) {
       T* to = q_.y.as<T>() + origin_ + threadIdx.x * kVector;
-      if (q_.signs) apply_signs<T>();
-#pragma unroll
-      for (int g = 0; g < Top::kVectors; ++g) {
+      const auto vector = [&](int g) {
         Pack<float, kVector> values;
 #pragma unroll
-        for (int i = 0; i < kVector; ++i) values[i] = held_[g * kVector + i] * q_.norm;
-        if (has_vector(g)) store_pack(to + g * Top::kStride, values);
+        for (int i = 0; i < kVector; ++i) {
+          values[i] = held_[g * kVector + i] * q_.norm;
+          if constexpr (std::is_same_v<T, Half>) values[i] = within_float16(values[i]);
+        }
+        return values;
+      };
+      if (Vectors<T> signs; q_.signs) {
+        load_signs(signs);
+        if constexpr (kInPairs<T, kVector>) {
+          if (are_powers_of_two(signs)) {
+#pragma unroll
+            for (int g = 0; g < Top::kVectors; ++g) {
+              const auto values = vector(g);
+              const uint2 rounded{bits_as<uint32_t>(__floats2bfloat162_rn(values[0], values[1])),
+                                  bits_as<uint32_t>(__floats2bfloat162_rn(values[2], values[3]))};
+              auto* words = reinterpret_cast<uint2*>(to + g * Top::kStride);
+              if (has_vector(g)) *words = bfloat_products(rounded, signs[g].words[0]);
+            }
+            return;
+          }
+        }
+        multiply_by(signs);
+      }
+#pragma unroll
+      for (int g = 0; g < Top::kVectors; ++g) {
+        if (has_vector(g)) store_pack(to + g * Top::kStride, vector(g));
       }
     });
   }
@@ -175,7 +239,7 @@ class FusedTile {
   template <class F>
   __device__ __forceinline__ void encode() {
 #pragma unroll
-    for (int r = 0; r < kHeld; ++r) held_[r] *= q_.norm;
+    for (int r = 0; r < kHeld; ++r) held_[r] = fmaf(held_[r], q_.norm, q_.zero);
     const auto scale = F::scale_for(largest_in_group());
     scale_ = scale;
     const typename F::Encoder encode(scale);
@@ -189,7 +253,7 @@ class FusedTile {
 
   template <class F>
   __device__ __forceinline__ void decode() {
-    const float step = F::step(scale_);
+    const float step = F::step(scale_) * q_.shrink;
 #pragma unroll
     for (int r = 0; r < kHeld; ++r) {
       held_[r] = F::value(words_[r * F::kBits / 32] >> r * F::kBits % 32) * step;
@@ -266,9 +330,7 @@ void run_fused(const Quantization& q, const QuantizationPlan& plan, Stream strea
 void run_on_cuda(const Quantization& q, void* scratch, Stream stream) {
   const QuantizationPlan plan(q, Device::cuda, scratch);
   if (plan.rotation == Rotation::fused) return run_fused(q, plan, stream);
-  run_in_steps(
-      q, plan, [&](const Transform& p) { run_on_cuda(p, plan.transform_scratch, stream); },
-      [&](const Quantization& part) { recode_on_cuda(part, plan, stream); });
+  run_in_steps_on_cuda(q, plan, stream);
 }
 
 }  // namespace fastops::hadamard

@@ -7,6 +7,16 @@ namespace {
 
 constexpr int kRun = 8;  // the neighbours that a thread searches
 
+// `to` becomes `from` times `scale` and the signs.
+__global__ void scale_elements(const __grid_constant__ Quantization q, Divisor<int64_t> by_length,
+                               Array from, float scale, Array to) {
+  const int64_t i = thread_index();
+  if (i >= q.elements) return;
+  const float sign = q.signs ? q.signs.get<float>(by_length.remainder(i)) : 1;
+  const float value = from.get<float>(i) * scale * sign;
+  to.set(i, to.dtype == DType::f16 ? within_float16(value) : value);
+}
+
 __global__ void find_largest(const __grid_constant__ Quantization q, Divisor<int64_t> by_group,
                              const float* values, uint32_t* largest) {
   const int64_t first = min_of(thread_index() * kRun, q.elements - 1);
@@ -38,10 +48,10 @@ __global__ void recode_bytes(const __grid_constant__ Quantization q, Divisor<int
     const int64_t i = byte * kPerByte + half, group = by_group.quotient(i);
     const auto scale = q.x ? F::scale_for(largest[group]) : scales[group];
     if (const typename F::Encoder encode(scale); q.x && encode.has_codes) {
-      codes |= (encode(values[i] * q.norm) & kCodeMask<F>) << half * F::kBits;
+      codes |= (encode(fmaf(values[i], q.norm, q.zero)) & kCodeMask<F>) << half * F::kBits;
     }
     if (q.y) {
-      values[i] = F::value(codes >> half * F::kBits) * F::step(scale);
+      values[i] = F::value(codes >> half * F::kBits) * (F::step(scale) * q.shrink);
     } else if (i == group * q.group) {
       scales[group] = scale;
     }
@@ -49,9 +59,7 @@ __global__ void recode_bytes(const __grid_constant__ Quantization q, Divisor<int
   if (!q.y) q.codes[byte] = codes;
 }
 
-}  // namespace
-
-void recode_on_cuda(const Quantization& part, const QuantizationPlan& plan, Stream stream) {
+void recode(const Quantization& part, const QuantizationPlan& plan, Stream stream) {
   const Divisor<int64_t> by_group(part.group);
   if (part.x) {
     fill_bytes(plan.largest, 0, part.elements / part.group * sizeof(uint32_t), stream);
@@ -62,6 +70,22 @@ void recode_on_cuda(const Quantization& part, const QuantizationPlan& plan, Stre
     launch(recode_bytes<F>, grid_for(part.elements * F::kBits / 8), stream, part, by_group,
            plan.values, plan.largest);
   });
+}
+
+}  // namespace
+
+void run_in_steps_on_cuda(const Quantization& q, const QuantizationPlan& plan, Stream stream) {
+  const Array unrotated(plan.unrotated, DType::f32);
+  const auto scale = [&](const Quantization& part, Array from, float by, Array to) {
+    launch(scale_elements, grid_for(part.elements), stream, part, Divisor<int64_t>(q.length), from,
+           by, to);
+  };
+  run_in_steps(
+      q, plan,
+      {.load = [&](const Quantization& part) { scale(part, part.x, q.shrink, unrotated); },
+       .recode = [&](const Quantization& part) { recode(part, plan, stream); },
+       .store = [&](const Quantization& part) { scale(part, unrotated, q.norm, part.y); },
+       .transform = [&](const Transform& p) { run_on_cuda(p, plan.transform_scratch, stream); }});
 }
 
 }  // namespace fastops::hadamard

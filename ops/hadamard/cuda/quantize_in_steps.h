@@ -1,10 +1,10 @@
-// The middle step of `Rotation::in_steps`.
+// The strategy `Rotation::in_steps`.
 #pragma once
 
 #include "hadamard/hadamard_quantize.h"
 
 namespace fastops::hadamard {
 
-void recode_on_cuda(const Quantization& part, const QuantizationPlan& plan, Stream stream);
+void run_in_steps_on_cuda(const Quantization& q, const QuantizationPlan& plan, Stream stream);
 
 }  // namespace fastops::hadamard

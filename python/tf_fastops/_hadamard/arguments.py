@@ -9,11 +9,11 @@ from .. import _convert
 from .._convert import TensorLike
 from .._internals import EagerTensor
 
-_FLOATS = {id(dtype): dtype for dtype in _convert.FLOATS}  # a dtype's own hash and `==` are slow
+FLOATS_BY_ID = {id(dtype): dtype for dtype in _convert.FLOATS}  # a dtype's hash and `==` are slow
 _MOST_SIGNS_KEPT = 1 << 15
 
 
-def _are_kept(signs: TensorLike) -> bool:
+def are_kept(signs: TensorLike) -> bool:
     return (
         type(signs) is np.ndarray
         and signs.ndim == 1
@@ -27,32 +27,38 @@ def _are_kept(signs: TensorLike) -> bool:
 def _kept_signs(entries: bytes, stored: np.dtype, dtype_id: int) -> tf.Tensor:
     """A new tensor takes as long as a small op, and the same signs come again and again."""
     with tf.device("/CPU:0"):
-        return tf.constant(np.frombuffer(entries, stored).astype(_FLOATS[dtype_id].as_numpy_dtype))
+        return tf.constant(
+            np.frombuffer(entries, stored).astype(FLOATS_BY_ID[dtype_id].as_numpy_dtype)
+        )
 
 
 def with_signs(x: TensorLike, signs: TensorLike) -> list[tf.Tensor]:
     """Both as tensors of one float dtype. The signs may stay None."""
-    if type(x) is EagerTensor and id(dtype := x.dtype) in _FLOATS:
+    if type(x) is EagerTensor and id(dtype := x.dtype) in FLOATS_BY_ID:
         if signs is None or (type(signs) is EagerTensor and signs.dtype is dtype):
             return [x, signs]
-        if _are_kept(signs):
+        if are_kept(signs):
             return [x, _kept_signs(signs.tobytes(), signs.dtype, id(dtype))]
     return _convert.data(_convert.FLOATS, x=x, signs=signs)
 
 
 def signs_as(dtype: tf.DType, signs: TensorLike) -> tf.Tensor | None:
-    if signs is None:
-        return None
-    if _are_kept(signs):
+    if signs is None or (isinstance(signs, tf.Tensor) and signs.dtype is dtype):
+        return signs
+    if are_kept(signs):
         return _kept_signs(signs.tobytes(), signs.dtype, id(dtype))
     (tensor,) = _convert.data(_convert.FLOATS + _convert.INTEGERS, signs=signs)
     return tensor if tensor.dtype is dtype else tf.cast(tensor, dtype)
 
 
-def at_most_32_bits(x: tf.Tensor, signs: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor | None]:
-    if x.dtype is not tf.float64:
-        return x, signs
-    return tf.cast(x, tf.float32), None if signs is None else tf.cast(signs, tf.float32)
+def float_rows(x: TensorLike) -> tf.Tensor:
+    if type(x) is EagerTensor and id(x.dtype) in FLOATS_BY_ID:
+        return x
+    return _convert.data(_convert.FLOATS, x=x)[0]
+
+
+def at_most_32_bits(x: tf.Tensor) -> tf.Tensor:
+    return tf.cast(x, tf.float32) if x.dtype is tf.float64 else x
 
 
 def run_size(name: str, size: int | None) -> int:

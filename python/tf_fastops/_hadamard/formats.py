@@ -41,7 +41,9 @@ def _exponents(largest: tf.Tensor) -> tf.Tensor:
     return nearest - tf.cast(largest < _look_up(_STEPS, nearest), tf.float32) - 2
 
 
-def encode(groups: tf.Tensor, format: str) -> tuple[tf.Tensor, tf.Tensor]:
+def encode(
+    groups: tf.Tensor, format: str, signed_zeros: bool = False
+) -> tuple[tf.Tensor, tf.Tensor]:
     """The codes, and a scale for the whole of the last axis."""
     finite = tf.reduce_all(tf.abs(groups) <= _FLOAT32.max, -1, keepdims=True)
     groups = tf.where(finite, groups, 0.0)
@@ -50,7 +52,8 @@ def encode(groups: tf.Tensor, format: str) -> tuple[tf.Tensor, tf.Tensor]:
         exponents = _exponents(largest)
         a = tf.abs(groups) * _look_up(_STEPS, 254 - exponents)
         places = tf.minimum(tf.round(2 * a), tf.minimum(tf.round(a) + 2, tf.round(a / 2) + 4))
-        codes = tf.minimum(places, 7) + 8 * tf.cast(groups < 0, tf.float32)
+        negative = (groups < 0) | (1 / groups < 0) if signed_zeros else groups < 0
+        codes = tf.minimum(places, 7) + 8 * tf.cast(negative, tf.float32)
         return codes, tf.where(finite, exponents, _NAN_EXPONENT)
     # Not a constant divisor, which an optimiser would replace by its rounded reciprocal.
     scales = largest / tf.where(finite, _LARGEST_CODES[format], np.nan)
@@ -60,8 +63,18 @@ def encode(groups: tf.Tensor, format: str) -> tuple[tf.Tensor, tf.Tensor]:
 
 def decode(codes: tf.Tensor, scales: tf.Tensor, format: str) -> tf.Tensor:
     if format == "mxfp4":
-        return _look_up(_E2M1, codes) * _look_up(_STEPS, scales)
+        # The least step is denormal, which a CPU takes for 0: the values take half of it.
+        values = _look_up(_E2M1, codes)
+        return tf.where(scales > 0, values, values / 2) * _look_up(_STEPS, tf.maximum(scales, 1))
     return codes * scales
+
+
+def within_range(y: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """As `within_float16` of the kernels."""
+    if dtype != tf.float16:
+        return y
+    largest = float(dtype.max)
+    return tf.where(tf.abs(y) < 2 * largest, tf.clip_by_value(y, -largest, largest), y)
 
 
 def pack(codes: tf.Tensor, format: str) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow as tf
 
 from .. import _convert
@@ -9,32 +10,34 @@ from .._convert import TensorLike, optional, widen
 from .._internals import as_written
 from .._native import ops
 from .._node import Named, Node
-from .._portable_parts import sizes
+from .._portable_parts import sizes, unfoldable
 from .._primitive import Known, Primitive
 from . import formats
-from .arguments import run_size, signs_as
+from .arguments import signs_as
 from .hadamard_quantize import hadamard_quantize
 from .hadamard_transform import sum_for_signs
+from .quantized import Quantized, described
 from .rotation import rotate
 
 
 @as_written
 def hadamard_dequantize(
-    quantized: tuple[TensorLike, TensorLike],
-    format: str = "int8",
+    quantized: Quantized | tuple[TensorLike, TensorLike],
+    format: str | None = None,
     *,
     block_size: int | None = None,
-    signs: TensorLike = None,
+    signs: TensorLike = ...,
     dtype: Any = tf.float32,
     name: str | None = None,
 ) -> tf.Tensor:
     """Decode what `hadamard_quantize` gave, and rotate it back.
 
     Args:
-        quantized: A `Quantized`, or its codes and scales. Their shapes give the group size.
+        quantized: A `Quantized`, which needs none of the next three, and refuses any that disagree.
+            Or its codes and scales, whose shapes give the group size.
         format: As it was for `hadamard_quantize`.
         block_size: Likewise.
-        signs: Likewise. They are cast to `dtype`.
+        signs: Likewise. With bare codes and scales this must be given, even if it is None.
         dtype: The float type of the result.
         name: A name for the op.
 
@@ -46,17 +49,22 @@ def hadamard_dequantize(
         >>> np.round(fo.hadamard_dequantize(quantized)).tolist()
         [1.0, 2.0, 3.0, 8.0]
     """
-    code_type, scale_type = formats.DTYPES[formats.checked(format)]
-    if not isinstance(quantized, tuple | list) or len(quantized) != 2:
-        raise TypeError(f"quantized is {quantized!r}; it must be the pair of codes and scales")
+    if isinstance(quantized, Quantized) and quantized.format:
+        _check_agreement(quantized, format, block_size, signs)
+    elif isinstance(quantized, Quantized | tuple | list) and len(quantized) == 2:
+        quantized = described(quantized[0], quantized[1], format, block_size, signs)
+    else:
+        raise TypeError(
+            f"quantized is {quantized!r}; it must be a Quantized, or the pair of codes and scales"
+        )
     dtype = _float_type(dtype)
     computed = tf.float32 if dtype is tf.float64 else dtype
     y = HadamardDequantize.call(
-        _stored("codes", quantized[0], code_type, format),
-        _stored("scales", quantized[1], scale_type, format),
-        signs_as(computed, signs),
-        format=format,
-        block_size=run_size("block_size", block_size),
+        quantized.codes,
+        quantized.scales,
+        signs_as(computed, quantized.signs),
+        format=quantized.format,
+        block_size=quantized.block_size or 0,
         dtype=computed,
         name=name,
     )
@@ -101,12 +109,8 @@ class HadamardDequantize(Primitive, op="FastopsHadamardDequantize"):
         block_size: int,
         dtype: tf.DType = tf.float32,
     ) -> tf.Tensor:
-        codes = formats.unpack(codes, format)
-        shape, groups = sizes(codes), sizes(scales)
-        group_size = shape[-1] // (groups[-1] if tf.is_tensor(groups[-1]) else groups[-1] or 1)
-        steps = tf.expand_dims(tf.cast(scales, tf.float32), -1)
-        y = formats.decode(tf.reshape(codes, [*groups, group_size]), steps, format)
-        return tf.cast(rotate(tf.reshape(y, shape), signs, block_size, back=True), dtype)
+        y = rotate(rotated_values(codes, scales, format), signs, block_size, back=True)
+        return tf.cast(formats.within_range(y, dtype), dtype)
 
     @classmethod
     def gradient(cls, node: Node, grad: tf.Tensor) -> Named:
@@ -132,6 +136,18 @@ class HadamardDequantize(Primitive, op="FastopsHadamardDequantize"):
         return [cls.native(*node.inputs.values(), **options, dtype=node.attribute("Ty"))]
 
 
+def rotated_values(codes: tf.Tensor, scales: tf.Tensor, format: str) -> tf.Tensor:
+    """The decoded rows, from TensorFlow's own ops."""
+    codes = formats.unpack(unfoldable(codes), format)
+    shape, groups = sizes(codes), sizes(scales)
+    group_size = shape[-1] // (groups[-1] if tf.is_tensor(groups[-1]) else groups[-1] or 1)
+    steps = tf.expand_dims(
+        tf.cast(scales if scales.dtype.is_floating else unfoldable(scales), tf.float32), -1
+    )
+    values = formats.decode(tf.reshape(codes, [*groups, group_size]), steps, format)
+    return tf.reshape(values, shape)
+
+
 def _float_type(dtype: Any) -> tf.DType:
     for option in reversed(_convert.FLOATS):
         if dtype is option:
@@ -144,14 +160,20 @@ def _float_type(dtype: Any) -> tf.DType:
         ) from None
 
 
-def _stored(name: str, value: TensorLike, dtype: tf.DType, format: str) -> tf.Tensor:
-    """Lists adopt the format's dtype. Any other data must have it: these are stored bytes."""
-    if isinstance(value, list | tuple):
-        return _convert.data((dtype,), like=tf.zeros(0, dtype), **{name: value})[1]
-    tensor = _convert.tensor_of(name, value)
-    if tensor.dtype is not dtype and tensor.dtype != dtype:
-        raise TypeError(
-            f"{name} has dtype {tensor.dtype.name}; in the format {format} it must have "
-            f"{dtype.name}. Pass the format that they were made with"
-        )
-    return tensor
+def _check_agreement(quantized: Quantized, format: Any, block_size: Any, signs: TensorLike) -> None:
+    """Signs whose values are not known yet are taken to agree."""
+    if format is not None and format != quantized.format:
+        raise ValueError(f"format is {format!r}, but quantized was made with {quantized.format!r}")
+    if block_size is not None and block_size != quantized.block_size:
+        made = quantized.block_size or "the default"
+        raise ValueError(f"block_size is {block_size}, but quantized was made with {made}")
+    if signs is ...:
+        return
+    stated = described(quantized.codes, quantized.scales, quantized.format, None, signs).signs
+    if stated is None or quantized.signs is None:
+        differ = stated is not quantized.signs
+    else:
+        given, own = map(tf.get_static_value, (stated, quantized.signs))
+        differ = given is not None and own is not None and not np.array_equal(given, own)
+    if differ:
+        raise ValueError("signs differs from those that quantized was made with; leave it out")

@@ -11,10 +11,11 @@ from .._node import Named, Node
 from .._portable_parts import sizes
 from .._primitive import Known, Primitive
 from . import formats
-from .arguments import at_most_32_bits, with_signs
-from .hadamard_quantize import encoded_groups, options_of
+from .arguments import at_most_32_bits, float_rows
+from .hadamard_quantize import LEAST_GROUP, encoded_groups, options_of
 from .hadamard_transform import sum_for_signs
 from .rotation import rotate
+from .signs import unit_signs
 
 
 @as_written
@@ -24,23 +25,22 @@ def hadamard_fake_quantize(
     *,
     block_size: int | None = None,
     group_size: int | None = None,
-    signs: TensorLike = None,
+    signs: TensorLike = "fixed",
     name: str | None = None,
 ) -> tf.Tensor:
     """`hadamard_dequantize` of `hadamard_quantize`, with the same arguments, in one pass.
 
     Returns:
-        A tensor like `x`. Its gradient is that of the two rotations without the rounding: with ±1
-        signs, it passes straight through.
+        A tensor like `x`. Its gradient passes straight through.
 
     Example:
         >>> x = tf.random.normal([8, 256])
         >>> bool(tf.norm(fo.hadamard_fake_quantize(x, "int4") - x) < 0.2 * tf.norm(x))
         True
     """
-    x, signs = with_signs(x, signs)
-    options = options_of(format, block_size, group_size)
-    y = HadamardFakeQuantize.call(*at_most_32_bits(x, signs), **options, name=name)
+    x, options = float_rows(x), options_of(format, block_size, group_size)
+    rows = at_most_32_bits(x)
+    y = HadamardFakeQuantize.call(rows, unit_signs(signs, rows.dtype, x), **options, name=name)
     return tf.cast(y, tf.float64) if x.dtype is tf.float64 else y
 
 
@@ -63,10 +63,11 @@ class HadamardFakeQuantize(Primitive, op="FastopsHadamardFakeQuantize"):
         format: str,
         block_size: int,
         group_size: int,
+        least_group: int = LEAST_GROUP,
         name: str | None = None,
     ) -> tf.Tensor:
         return ops.fastops_hadamard_fake_quantize(
-            x, optional(signs), format, block_size, group_size, name
+            x, optional(signs), format, block_size, group_size, least_group, name
         )
 
     @staticmethod
@@ -75,6 +76,7 @@ class HadamardFakeQuantize(Primitive, op="FastopsHadamardFakeQuantize"):
     ) -> tf.Tensor:
         y = formats.decode(*encoded_groups(x, signs, format, block_size, group_size), format)
         rounded = rotate(tf.reshape(y, sizes(x)), signs, block_size, back=True)
+        rounded = formats.within_range(rounded, x.dtype)
         exact = widen(x) if signs is None else widen(x) * tf.square(widen(signs))
         return tf.cast(tf.stop_gradient(rounded) + (exact - tf.stop_gradient(exact)), x.dtype)
 
@@ -92,5 +94,5 @@ class HadamardFakeQuantize(Primitive, op="FastopsHadamardFakeQuantize"):
 
     @classmethod
     def vectorized(cls, node: Node, stacked: set[str]) -> list[tf.Tensor] | None:
-        options = node.attributes("format", "block_size", "group_size")
+        options = node.attributes("format", "block_size", "group_size", "least_group")
         return None if "signs" in stacked else [cls.native(*node.inputs.values(), **options)]

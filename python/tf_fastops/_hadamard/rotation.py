@@ -5,6 +5,7 @@ import math
 import tensorflow as tf
 
 from .._convert import widen
+from .._internals import last_size
 from .hadamard_transform import HadamardTransform
 
 
@@ -14,8 +15,7 @@ def default_block(length: int) -> int:
 
 
 def known_length(x: tf.Tensor, instead: str) -> int:
-    length: int | None = x.shape[-1] if x.shape.rank else None
-    if length is None:
+    if (length := last_size(x)) is None:
         raise ValueError(
             f"in a gradient or inside fo.portable(), the last axis of {x.shape} needs a known "
             f"length, or a {instead}"
@@ -24,10 +24,13 @@ def known_length(x: tf.Tensor, instead: str) -> int:
 
 
 def rotate(x: tf.Tensor, signs: tf.Tensor | None, block_size: int, back: bool = False) -> tf.Tensor:
-    """In at least 32 bits."""
+    """In at least 32 bits. As in the kernels, a power of two first keeps the sums in range."""
+    block_size = block_size or default_block(known_length(x, "block_size"))
+    growth = 2.0 ** (((block_size - 1).bit_length() + 1) // 2)
     return HadamardTransform.call(
-        widen(x),
+        widen(x) * (1 / growth),
         None if signs is None else widen(signs),
+        scale=repr(growth),
         transpose=back,
-        block_size=block_size or default_block(known_length(x, "block_size")),
+        block_size=block_size,
     )

@@ -1,10 +1,15 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 from ml_dtypes import bfloat16
 
+from ..tasks.base import Task
 from ..tasks.hadamard import AgainstPowerOfTwo, FakeQuantize, Hadamard, Quantize, WithOptions
+from ..tasks.quantized_matmul import AgainstOtherQuantizers, QuantizedMatmul
 from .job import LEVEL_ON_CPU, Job, Target, by_device_time, within
 
 FORMATS = ("int8", "int4", "mxfp4")
@@ -18,7 +23,22 @@ def _copies(count: float) -> Target:
     return Target(microseconds=round(count * COPY))
 
 
+def _products(dtype: Any, least_speed_ups: dict[int, float]) -> Iterator[tuple[str, Task, Target]]:
+    for units, length in ((14336, 4096), (4096, 14336), (4096, 4096)):
+        one_row = QuantizedMatmul(1, units, length, dtype)
+        tasks = {replace(one_row, rows=rows): least for rows, least in least_speed_ups.items()}
+        tasks[replace(one_row, group=32)] = least_speed_ups[1] / 1.2
+        tasks[replace(one_row, format="mxfp4", group=32)] = 0
+        tasks[replace(one_row, format="int8")] = 1.4
+        yield from ((task.name, task, Target(least)) for task, least in tasks.items())
+    for rows in (1, 16):
+        task = AgainstOtherQuantizers(rows, 4096, 4096, dtype)
+        yield f"{task.name} against others", task, Target()
+
+
 def on_gpu() -> Iterator[Job]:
+    for name, product, target in _products(bfloat16, {1: 2, 8: 2, 16: 1.6, 64: 1, 2048: 0.8}):
+        yield by_device_time(name, product, target)
     yield by_device_time(
         "hadamard_transform 4096 float32", Hadamard(4096, ELEMENTS), _copies(2 * 1.05)
     )
@@ -32,6 +52,9 @@ def on_gpu() -> Iterator[Job]:
 
 
 def on_cpu() -> Iterator[Job]:
+    yield from itertools.starmap(
+        Job, _products(np.float32, {1: 3, 8: 2, 16: 1.2, 64: 0.9, 2048: 0.8})
+    )
     for name, task in {
         "hadamard_transform 172": Hadamard(172, 344),
         "hadamard_transform, signs": WithOptions(32, 256, option="signs"),

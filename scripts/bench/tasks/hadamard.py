@@ -126,13 +126,17 @@ class Quantize(Task):
         x = noise((self.elements // self.n, self.n), self.dtype)
         if not self.inverse:
             return {"x": x}
-        return {
-            name: t.numpy() for name, t in fo.hadamard_quantize(x, self.format)._asdict().items()
-        }
+        codes, scales = fo.hadamard_quantize(x, self.format)
+        return {"codes": codes.numpy(), "scales": scales.numpy()}
+
+    @functools.cached_property
+    def _signs(self) -> np.ndarray:
+        return fo.random_signs(self.n, 0).astype(self.dtype)  # the default
 
     def ours(self, t: Tensors) -> tf.Tensor:
         if self.inverse:
-            return fo.hadamard_dequantize((t["codes"], t["scales"]), self.format, dtype=self.dtype)
+            pair = t["codes"], t["scales"]
+            return fo.hadamard_dequantize(pair, self.format, signs="fixed", dtype=self.dtype)
         return fo.hadamard_quantize(t["x"], self.format).codes
 
     def composed(self, t: Tensors) -> tf.Tensor:
@@ -143,13 +147,13 @@ class Quantize(Task):
         return formats.pack(tf.reshape(codes, t["x"].shape), self.format)
 
     def _rounded(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        y = tf.cast(by_products(x), tf.float32) * self.n**-0.5
+        y = tf.cast(by_products(x * self._signs), tf.float32) * self.n**-0.5
         groups = tf.reshape(y, [y.shape[0], -1, 32 if self.format == "mxfp4" else self.n])
         return formats.encode(groups, self.format)
 
     def _restored(self, groups: tf.Tensor, scales: tf.Tensor) -> tf.Tensor:
         y = tf.reshape(formats.decode(groups, scales, self.format), [-1, self.n])
-        return by_products(tf.cast(y * self.n**-0.5, self.dtype))
+        return by_products(tf.cast(y * self.n**-0.5, self.dtype)) * self._signs
 
 
 @dataclass(frozen=True)
