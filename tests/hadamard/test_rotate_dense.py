@@ -126,13 +126,73 @@ def test_what_it_cannot_reach_is_named_and_kept():
     x = keras.Input([2, 7])
     y = layers.TimeDistributed(dense(4, name="hidden"), name="steps")(dense(8, name="odd")(x))
     y = layers.MultiHeadAttention(1, 2, name="attention")(y, y)
-    model = keras.Model(x, dense(2, name="done")(y))
+    model = keras.Model(x, dense(2)(dense(2, name="done")(y)))
     model.get_layer("done").quantize("int8")
     names = (
         r"odd \(.* 7\); hidden \(inside steps\); .*query.* \(inside attention\); done \(.*already"
     )
     with pytest.warns(UserWarning, match=names):
         assert_same_function(model, noise(3, 2, 7))
+
+
+def test_two_activations_of_one_name():
+    def times(factor):
+        return lambda x: factor * x
+
+    parts = [
+        layers.Activation(times(2)),
+        dense(4, activation=times(3)),
+        layers.Activation(times(5)),
+    ]
+    assert_same_function(keras.Sequential([keras.Input([4]), *parts]), noise(2, 4))
+
+
+class Drawn(layers.Layer):
+    gain = 1
+
+    def build(self, shape):
+        self.offsets = {"all": [np.random.normal(size=shape[-1]), tf.random.normal(shape[-1:])]}
+
+    def call(self, x):
+        return self.gain * x + self.offsets["all"][0] + self.offsets["all"][1]
+
+
+def test_what_a_config_does_not_tell():
+    inner = layers.TimeDistributed(Drawn())
+    model = keras.Sequential([keras.Input([3, 4]), Drawn(), dense(4), inner])
+    model.layers[0].gain = inner.layer.gain = 3
+    assert_same_function(model, noise(2, 3, 4))
+
+
+@keras.saving.register_keras_serializable("tests")
+class Lookup(layers.Layer):
+    def __init__(self, table, **options):
+        super().__init__(**options)
+        self.tables = [
+            keras.saving.deserialize_keras_object(table) if type(table) is dict else table
+        ]
+
+    def build(self, shape):
+        pass
+
+    def call(self, x):
+        return self.tables[0](x)
+
+    def get_config(self):
+        return super().get_config() | {"table": keras.saving.serialize_keras_object(self.tables[0])}
+
+
+def test_what_two_layers_share_stays_shared():
+    x, table, projection = (
+        keras.Input([3], dtype="int64"),
+        layers.Embedding(5, 4),
+        dense(4, name="p"),
+    )
+    y = table(x) + Lookup(table)(x) + Lookup(table)(x)
+    model = keras.Model(x, dense(2)(Lookup(projection)(projection(y))))
+    with pytest.warns(UserWarning, match=r"p \(another layer uses it"):
+        rotated = assert_same_function(model, np.array([[1, 2, 4]]))
+    assert len(rotated.trainable_weights) == len(model.trainable_weights) == 5
 
 
 def test_int8_then_loses_less():
@@ -156,6 +216,11 @@ class Subclassed(keras.Sequential):
         (lambda: dense(2), "must be a Sequential or functional"),
         (lambda: Subclassed([keras.Input([2]), dense(2)]), "must be a Sequential or functional"),
         (lambda: keras.Sequential([dense(2)]), "not built"),
+        (lambda: keras.Sequential([keras.Input([2]), layers.ReLU()]), "It has no Dense"),
+        (
+            lambda: keras.Sequential([keras.Input([3]), *(dense(3) for _ in range(20))]),
+            r"can rotate nothing.{,400}; and 15 more",
+        ),
     ],
 )
 def test_bad_models(model, message):

@@ -1,6 +1,6 @@
 """Rewrites a model so that its Dense layers work in a rotated basis."""
 
-import copy
+import collections
 import warnings
 from typing import Any
 
@@ -9,10 +9,12 @@ import keras
 from .. import _convert
 from .._hadamard import hadamard_transform, random_signs
 from .._hadamard.matrices import base_matrix
-from .._internals import layers_in
+from .._internals import layers_in, own_variables
+from ._copying import Copies
 from ._hadamard import Hadamard
 
 _LARGEST_ORDER = 64  # a larger base matrix costs more time than its longer block is worth
+_MOST_NAMED = 5
 _PROJECTIONS = (keras.layers.Dense, keras.layers.EinsumDense)
 
 
@@ -22,6 +24,7 @@ def rotate_dense(model: keras.Model, seed: int = 0, *, name: str | None = None) 
     A rotation spreads out large values, so the copy loses less in `quantize("int8")`. A `Hadamard`
     layer comes before each `Dense`, which keeps its name, takes in its LoRA weights, and drops its
     kernel constraint. A warning names the layers that stay as they were. The copy is not compiled.
+    If none can be rotated, or a layer cannot be copied, it raises.
 
     Args:
         model: A built Sequential or functional model. It is left alone.
@@ -38,10 +41,14 @@ def rotate_dense(model: keras.Model, seed: int = 0, *, name: str | None = None) 
     if not model.built:
         raise ValueError("model is not built; give it a keras.Input, or call it once")
     rewriter = _Rewriter(model, _convert.integer("seed", seed))
-    with keras.saving.custom_object_scope(_custom_objects(model)):
-        rotated = rewriter.graph(model, name or model.name)
-    if rewriter.missed:
-        warnings.warn(f"rotate_dense could not reach {'; '.join(rewriter.missed)}", stacklevel=2)
+    rotated = rewriter.graph(model, name or model.name)
+    missed = "; ".join(rewriter.missed[:_MOST_NAMED])
+    missed += f"; and {more} more" if (more := len(rewriter.missed) - _MOST_NAMED) > 0 else ""
+    if not rewriter.rotations:
+        why = f"It cannot reach {missed}; quantize_model can" if missed else "It has no Dense"
+        raise ValueError(f"rotate_dense can rotate nothing in {model.name}. {why}")
+    if missed:
+        warnings.warn(f"rotate_dense could not reach {missed}", stacklevel=2)
     return rotated
 
 
@@ -53,20 +60,6 @@ def _is_graph(layer: Any) -> bool:
     return owner is keras.Sequential or (
         issubclass(owner, keras.Function) and owner.__module__.startswith("keras.")
     )
-
-
-def _custom_objects(model: keras.Model) -> dict[str, Any]:
-    """The model's own classes and activations, so that copying needs none to be registered."""
-    parts: list[Any] = [
-        part
-        for layer in layers_in(model)
-        for part in (type(layer), getattr(layer, "activation", None))
-    ]
-    return {
-        part.__name__: part
-        for part in parts
-        if hasattr(part, "__name__") and not part.__module__.startswith("keras.")
-    }
 
 
 def _block_size(length: int) -> int:
@@ -102,8 +95,16 @@ class _Rewriter:
         self.missed: list[str] = []
         self._seed = seed
         self._names = {layer.name for layer in layers_in(model)}
-        self._copies: dict[int, Any] = {}  # so that a shared layer stays shared
-        self._rotations: dict[int, Hadamard] = {}  # by the copy that each comes before
+        self._copier = Copies()
+        self._copies = self._copier.by_original  # so that what is shared stays shared
+        # The Dense layers that something other than a graph uses, and which must stay as they are.
+        layers = layers_in(model)
+        owners = collections.Counter(id(v) for each in layers for v in own_variables(each))
+        self._shared = {
+            id(e) for each in layers if not _is_graph(each) for e in layers_in(each)[1:]
+        }
+        self._shared |= {id(e) for e in layers if any(owners[id(v)] > 1 for v in own_variables(e))}
+        self.rotations: dict[int, Hadamard] = {}  # by the copy that each comes before
 
     def graph(self, model: keras.Model, name: str) -> keras.Model:
         if isinstance(model, keras.Sequential):
@@ -122,12 +123,12 @@ class _Rewriter:
         ]
         layers = layers if len(layers) == 1 else []
         for layer in map(self._copy, model.layers):
-            rotation = self._rotations.get(id(layer))
+            rotation = self.rotations.get(id(layer))
             layers += [layer] if rotation is None else [rotation, layer]
         return keras.Sequential(layers, trainable=model.trainable, name=name)
 
     def _call(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
-        if (rotation := self._rotations.get(id(layer))) is None:
+        if (rotation := self.rotations.get(id(layer))) is None:
             return layer(*args, **kwargs)
         x = args[0] if args else kwargs.pop("inputs")
         return layer(rotation(x), *args[1:], **kwargs)
@@ -146,12 +147,14 @@ class _Rewriter:
             return self.graph(layer, layer.name)
         if not isinstance(layer, _PROJECTIONS):
             if inner := [each.name for each in layers_in(layer) if isinstance(each, _PROJECTIONS)]:
-                self.missed.append(f"{', '.join(inner)} (inside {layer.name})")
+                self.missed.append(f"{', '.join(inner[:_MOST_NAMED])} (inside {layer.name})")
+        elif id(layer) in self._shared:
+            self.missed.append(f"{layer.name} (another layer uses it or its weights)")
         elif obstacle := _obstacle(layer):
             self.missed.append(f"{layer.name} ({obstacle})")
         else:
             return self._rotated(layer)
-        return copy.deepcopy(layer)
+        return self._copier.of(layer)
 
     def _rotated(self, dense: keras.layers.Dense) -> keras.layers.Dense:
         """x W = (R x)(R W), since R is orthogonal."""
@@ -161,7 +164,12 @@ class _Rewriter:
         if isinstance(activation, keras.Layer):
             activation = self._copy(activation)
         changes = {"activation": activation, "kernel_constraint": None, "lora_rank": None}
-        result = keras.layers.Dense.from_config(dense.get_config() | changes)
+        parts = ("kernel_initializer", "bias_initializer", "kernel_regularizer", "bias_regularizer")
+        kept = {
+            name: getattr(dense, name)
+            for name in (*parts, "activity_regularizer", "bias_constraint")
+        }
+        result = keras.layers.Dense.from_config(dense.get_config() | kept | changes)
         result.build((None, length))
         signs = random_signs(length, self._seed)
         kernel = keras.ops.cast(dense.kernel, dense.variable_dtype)
@@ -175,7 +183,7 @@ class _Rewriter:
         while name in self._names:
             name += "_again"
         self._names.add(name)
-        self._rotations[id(result)] = Hadamard(
+        self.rotations[id(result)] = Hadamard(
             block_size=block, signs_seed=self._seed, dtype=dense.dtype_policy, name=name
         )
         return result
