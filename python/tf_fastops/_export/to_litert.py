@@ -5,10 +5,13 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from .saved_nodes import multiply_int8_in_float
+
 _OTHER_FLOATS = {"f16": "float16", "bf16": "bfloat16", "f64": "float64"}
 
 
 def convert(folder: Path) -> bytes:
+    multiply_int8_in_float(folder)
     converter = tf.lite.TFLiteConverter.from_saved_model(
         str(folder), signature_keys=["serving_default"]
     )

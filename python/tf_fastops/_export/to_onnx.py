@@ -6,6 +6,7 @@ from pathlib import Path
 import tensorflow as tf
 
 try:
+    import onnx
     import onnxruntime
     import tf2onnx
 except ModuleNotFoundError as error:
@@ -13,6 +14,7 @@ except ModuleNotFoundError as error:
         f"Export to ONNX needs {error.name}: install tf-fastops with its `onnx` extra."
     ) from None
 
+from .._portable_parts import UNFOLDABLE
 from .onnx_ops import LOWERINGS, OPSET
 from .saved_nodes import nodes_in
 
@@ -39,6 +41,13 @@ def convert(folder: Path) -> bytes:
         opset=OPSET,
         custom_op_handlers={op: (lower, []) for op, lower in LOWERINGS.items()},
     )
+    # tf2onnx stores each large tensor that a layer holds outside a variable, and also asks for it.
+    used = {name for node in model.graph.node for name in node.input}
+    for extra in [each for each in model.graph.input if each.name not in {*specs, *used}]:
+        model.graph.input.remove(extra)
+    for node in model.graph.node:  # the file stays small, and the runtime may now decode it once
+        if node.op_type == "RandomUniform" and UNFOLDABLE in node.name:
+            node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value_floats=[0.0]))
     content: bytes = model.SerializeToString()
     _check(content)
     return content
