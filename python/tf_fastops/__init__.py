@@ -33,6 +33,7 @@ from ._hadamard import (
     random_signs,
 )
 from ._primitive import portable
+from ._quantizing import quantize_model
 from ._scatter.gather import gather
 from ._scatter.scatter import scatter
 from ._scatter.scatter_softmax import scatter_log_softmax, scatter_softmax
@@ -76,6 +77,7 @@ __all__ = [
     "library_path",
     "models",
     "portable",
+    "quantize_model",
     "quantized_matmul",
     "radius_graph",
     "random_signs",
