@@ -105,12 +105,23 @@ void list_in_order(const Membership& members, const Scope& scope, int64_t begin,
     });
     for (int i = 0; i < count; ++i) batch.rows[i] = row + i;
     if (row + 2 * kMatrixRows <= end)
-      members.index.visit([&](const auto* index) HWY_ATTR { prefetch_batch(index + row + kMatrixRows); });
+      members.index.visit([&](const auto* index)
+                              HWY_ATTR { prefetch_batch(index + row + kMatrixRows); });
     batch.adjacent = scope.has_whole_rows() &&
                      (count == scope.layout.rows || min_of(scope.copies, at_once) == 1);
     for (int64_t copy = 0; copy < scope.copies; copy += at_once) {
       const int copies = min_of(scope.copies - copy, at_once);
       batch.size = copies * count;
+      if (copy > 0 && scope.layout.flat) {  // the last batch, moved on
+        const uint32_t cells = at_once * span;
+        const int64_t elements = at_once * scope.layout.rows * scope.layout.width;
+        for (int i = 0, size = batch.size; i < size; ++i) {
+          batch.cells[i] = batch.cells[i] == spare ? spare : batch.cells[i] + cells;
+          batch.offsets[i] += elements;
+        }
+        hand_over(batch, batch.size, spare, take);
+        continue;
+      }
       const uint32_t first = copy * span;
       for (int i = 0; i < count; ++i) batch.cells[i] = keys[i] < span ? first + keys[i] : spare;
       locate_rows(scope, scope.first_copy + copy, batch.rows, count, batch.offsets);

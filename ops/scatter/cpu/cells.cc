@@ -80,6 +80,9 @@ class PolicyCells final : public Cells<Value> {
   }
 
   void fold(const Table& table, const Folded<Value>& rows) const override {
+    if constexpr (kLanes == 1 && std::is_same_v<Policy, Peak>) {
+      if (rows.places.adjacent && !rows.weights) return fold_ranks(table, rows);
+    }
     // A narrow row costs only a few instructions, if all that varies is a constant.
     if constexpr (kLanes <= 8 && kHasEveryWidth<Policy>) {
       if (table.columns == kLanes) return fold_narrow<1>(table, rows);
@@ -145,6 +148,28 @@ class PolicyCells final : public Cells<Value> {
     chunk(columns - kLanes);
   }
 
+  // Ranking a scalar costs more than comparing it, and fills whole vectors.
+  void fold_ranks(const Table table, const Folded<Value> rows) const {
+    using State = typename Policy::State;
+    const Policy policy = policy_;
+    const Value* values = rows.values + rows.places.offsets[0];
+    State ranks[kMatrixRows], *cells = reinterpret_cast<State*>(table.cells);
+    for (int i = 0; i < rows.places.count; ++i)
+      ranks[i] = policy.fold(policy.empty(), 0, values[i], 0);
+    in_turns<true>(rows.places.count, [&](int64_t i) HWY_ATTR {
+      cells[rows.cells[i]] = policy.merge(cells[rows.cells[i]], 0, ranks[i], 0);
+    });
+  }
+
+  // In a run of one key each row waits for the last, so if the order is free, distant rows take
+  // turns.
+  template <bool kOrderIsFree, class Body>
+  static HWY_INLINE void in_turns(int64_t count, Body body) {
+    const int64_t turns = kOrderIsFree ? count / 3 : 0;
+    for (int64_t i = 0; i < turns; ++i) body(i), body(i + turns), body(i + 2 * turns);
+    for (int64_t i = 3 * turns; i < count; ++i) body(i);
+  }
+
   template <int kChunks>
   void fold_narrow(const Table& table, const Folded<Value>& rows) const {
     with_constant(table.far || rows.places.far, [&](auto is_far) HWY_ATTR {
@@ -182,10 +207,7 @@ class PolicyCells final : public Cells<Value> {
         }
       }
     };
-    // In a run of one key each sum waits for the last, so distant rows take turns.
-    const int64_t turns = Policy::kAdds && !kIsFar ? count / 3 : 0;
-    for (int64_t i = 0; i < turns; ++i) fold_row(i), fold_row(i + turns), fold_row(i + 2 * turns);
-    for (int64_t i = 3 * turns; i < count; ++i) fold_row(i);
+    in_turns<(Policy::kAdds || std::is_same_v<Policy, Peak>) && !kIsFar>(count, fold_row);
   }
 
   void fold_rows(const Table table, const Folded<Value> rows) const {
@@ -194,7 +216,8 @@ class PolicyCells final : public Cells<Value> {
     const Lookahead ahead(table.columns * sizeof(Value));
     const int64_t cell_ahead = min_of(table.cell_bytes, 512);
     for (int64_t i = 0; i < rows.places.count; ++i) {
-      if (table.far) prefetch(table.cells + rows.cells[i + ahead.rows] * table.cell_bytes, cell_ahead);
+      if (table.far)
+        prefetch(table.cells + rows.cells[i + ahead.rows] * table.cell_bytes, cell_ahead);
       if (rows.places.far) prefetch(rows.values + offsets[i + ahead.rows], ahead.bytes);
       const uint32_t count = policy.counts_rows() ? table.counts[rows.cells[i]]++ : 0;
       const Value *values = rows.values + offsets[i], weight = rows.weights ? rows.weights[i] : 1;

@@ -82,8 +82,8 @@ class GatherScatter(Primitive, op="FastopsGatherScatterV2"):
         ends, options, kept = ends_of(node), node.attributes("reduce", "relu"), node.output("kept")
         if kept is None and options["reduce"] in KEEPING:  # no tape watched the op
             count = _convert.size("num_segments", node.inputs["num_segments"])
-            operands = values, weights, bias, ends, count
-            (kept,) = GatherScatter.outputs(*operands, keeps=True, **options).kept
+            inputs = values, weights, bias, ends, count
+            (kept,) = GatherScatter.outputs(*inputs, keeps=True, **options).kept
         is_plain = bias is None and not options["relu"] and _are_for_heads(weights, values, ends)
         if not is_plain or options["reduce"] in ("min", "max"):
             return gather_scatter_grad.gradients(node, ends, kept, grad, is_plain)
