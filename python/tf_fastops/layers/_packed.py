@@ -14,6 +14,21 @@ from .._hadamard.hadamard_fake_quantize import hadamard_fake_quantize
 from .._hadamard.quantized import made_of
 from .._hadamard.quantized_matmul import quantized_matmul
 from .._hadamard.rotation import rotate
+from .._internals import under_xla
+from .._primitive import is_portable
+
+
+def _take(variable: Any, positions: Any) -> tf.Tensor:
+    """Without XLA, a GPU cannot gather bytes, and would send the whole table to the host."""
+    table = tf.convert_to_tensor(variable)
+    if table.dtype.size > 1 or is_portable() or under_xla():
+        return keras.ops.take(table, positions, axis=0)
+    rows, columns = table.shape
+    if columns % 2:
+        return tf.cast(keras.ops.take(tf.cast(table, tf.float16), positions, axis=0), table.dtype)
+    pairs = tf.bitcast(tf.reshape(table, [rows, columns // 2, 2]), tf.float16)
+    taken = tf.bitcast(keras.ops.take(pairs, positions, axis=0), table.dtype)
+    return tf.reshape(taken, tf.concat([tf.shape(taken)[:-2], [columns]], 0))
 
 
 class Packing(NamedTuple):
@@ -81,7 +96,7 @@ class PackedMatrix(keras.layers.Layer):
         if isinstance(positions, tf.RaggedTensor):
             return positions.with_flat_values(self.rows(positions.flat_values))
         stored = [
-            tf.convert_to_tensor(v) if positions is None else keras.ops.take(v, positions, axis=0)
+            tf.convert_to_tensor(v) if positions is None else _take(v, positions)
             for v in (self.codes, self.scales)
         ]
         rows = HadamardDequantize.call(
