@@ -1,6 +1,7 @@
 """Quantises a language model, and compares it with the float model and with Keras's own."""
 
 import argparse
+import ast
 import importlib
 import pydoc_data.topics
 import time
@@ -17,7 +18,7 @@ import tensorflow as tf
 import tf_fastops as fo
 
 # Every Python has two texts. Its language reference calibrates, and these docstrings measure.
-MODULES = "argparse decimal difflib doctest heapq pdb random timeit turtle"
+MODULES = "argparse decimal difflib doctest heapq pdb random timeit"
 BATCH = 4
 METHODS = ("keras", "uncalibrated", "calibrated")
 
@@ -48,6 +49,8 @@ def positive(text: str) -> int:
 def texts(options: argparse.Namespace) -> list[str]:
     reference = "\n".join(pydoc_data.topics.topics.values())
     docstrings = "\n".join(str(importlib.import_module(name).__doc__) for name in MODULES.split())
+    turtle = Path(pydoc_data.__file__).parents[1] / "turtle.py"  # importing it would need Tk
+    docstrings += f"\n{ast.get_docstring(ast.parse(turtle.read_bytes()), clean=False)}"
     defaults = {"calibration": reference, "evaluation": docstrings}
     for name in defaults:
         if path := getattr(options, name):
