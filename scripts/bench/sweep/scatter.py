@@ -134,7 +134,8 @@ def draw(rng: np.random.Generator, gpu: bool, variant: str) -> Iterator[tuple[st
             width,
             segments=round(rows / between(1, 150)),
             order=str(rng.choice(["uniform", "skewed", "sorted"])),
-            backward=bool(rng.integers(2)),
+            # TensorFlow shares a maximum's gradient among ties, and 16 bits have many.
+            backward=bool(rng.integers(2)) and (function, variant) != ("max", "bfloat16"),
             dtype=bfloat16 if variant == "bfloat16" else np.float32,
             ready=variant == "segments",
         )
