@@ -230,9 +230,14 @@ def test_an_index_that_is_too_large_raises_or_is_padding(layer, end, device, mod
     assert_within(gradient(too_large, validate=False), gradient(ends))
 
 
-def test_results_repeat(device):
+@pytest.mark.parametrize("by", ["determinism", "Segments"])
+def test_results_repeat(device, by, request):
     rng = np.random.default_rng(1)
     source, target = (rng.zipf(1.5, 40_000) % 5 for _ in range(2))
+    if by == "Segments":
+        source, target = (fo.Segments.from_index(end, 5) for end in (source, target))
+    else:
+        request.getfixturevalue("deterministic")
     floats = [tf.constant(x, tf.float32) for x in normal(x=(5, 2, 4), edges=(1, 2)).values()]
     assert_repeats(lambda: every_layer(*floats, source, target))
     assert_repeats(lambda: gradients(lambda *x: every_layer(*x, source, target), floats))
@@ -255,7 +260,7 @@ ONES = np.ones((4, 2, 3), np.float32)
         ({"value": ONES[:, 0]}, "value has shape .* nodes, heads and features"),
         ({"value": None}, "value is None"),
         ({"value": ONES.astype(np.float64)}, "value has dtype float64 but query has float32"),
-        ({"bias": np.ones(2, np.float32)}, r"bias has shape \[2\]; it must be \[2, 2\]"),
+        ({"bias": np.ones((2, 3), np.float32)}, r"bias has shape \[2, 3\]; it must be \[2, 2\]"),
         ({"scale": float("nan")}, "scale is nan; it must be finite"),
         ({"scale": "1"}, "scale is '1'; it must be a Python number"),
         ({"negative_slope": None}, "negative_slope is None"),

@@ -24,6 +24,9 @@ def test_keras_file():
     assert_same(model(stored("input_")), stored("keras_")["output"])
 
 
-def test_saved_model():
+def test_saved_model(device):
+    """It was saved with TensorFloat-32 allowed, which only a GPU has."""
     saved = tf.saved_model.load(FOLDER / "saved_model")
-    assert_same(saved.run(stored("input_")["nodes"]), stored("saved_"))
+    assert_same(
+        saved.run(stored("input_")["nodes"]), stored("saved_"), 1e-3 if "GPU" in device else 2e-5
+    )

@@ -25,6 +25,8 @@ def uniform(*shape):
 
 def fit_zoo(**options):
     model, x = zoo.build(), zoo.batch()
+    (pooling,) = (layer for layer in model.layers if isinstance(layer, fo.layers.PoolGraphs))
+    pooling.supports_jit = True  # it cannot know that every batch has one size
     before = model(x)
     targets = {name: np.full(y.shape, 0.3, np.float32) for name, y in before.items()}
     weights = [weight.numpy() for weight in model.trainable_weights]

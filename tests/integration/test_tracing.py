@@ -63,7 +63,7 @@ def test_only_calls_that_never_wait_may_join_a_cuda_graph(validate, device):
 
 
 @every_case_and_preparation
-def test_tf_data(case):
+def test_tf_data(case, full_precision):
     tensors = case.tensors()
     dataset = tf.data.Dataset.from_tensors(tuple(tensors)).repeat(3)
     results = list(dataset.map(lambda *x: case.with_gradients(*x), num_parallel_calls=2))
@@ -95,7 +95,7 @@ def _jacobians(case, **options):
 
 
 @every_case
-def test_jacobian(case):
+def test_jacobian(case, full_precision):
     with fo.portable():
         expected = _jacobians(case, experimental_use_pfor=False)
     assert_same(_jacobians(case), expected, 1e-6 if case.sums_in_float32 else 1e-10)

@@ -117,10 +117,10 @@ def _raw_calls():
 RAW_CALLS = list(_raw_calls())
 FREE_AXES = {
     "FastopsExpandOffsets": "offsets:0",
-    "FastopsGatherV2": "index:0 index:1 receipt:0 values:0 values:1",
+    "FastopsGatherV2": "index:0 index:1 receipt:0 values:0 values:1 values:2",
     "FastopsScatterSoftmax": "src:1",
     "FastopsScatterSoftmaxGrad": "receipt:0",
     "FastopsScatterSoftmaxV2": "receipt:0 src:0 src:1",
-    "FastopsScatterV2": "receipt:0 src:0 src:1",
+    "FastopsScatterV2": "receipt:0 src:0 src:1 src:2",
     "FastopsSegments": "index:0",
 }
