@@ -21,10 +21,11 @@ def for_each_head(term: tf.Tensor | None, value: tf.Tensor) -> tf.Tensor | None:
         return term
     heads = _convert.length("value", value, 1)
     if term.shape.rank == 1:
-        return tf.tile(tf.expand_dims(term, 1), [1, heads])
+        # Not tf.tile, whose gradient XLA cannot compile in a branch if sizes are unknown.
+        return tf.expand_dims(term, 1) * tf.ones([1, heads], term.dtype)
     shape = tf.shape(term)
     columns = tf.reshape(term, [shape[0], tf.reduce_prod(shape[1:])])
-    return tf.tile(columns, [1, tf.where(tf.equal(tf.rank(term), 1), heads, 1)])
+    return columns * tf.ones([1, tf.where(tf.equal(tf.rank(term), 1), heads, 1)], term.dtype)
 
 
 def attend_with_edges(

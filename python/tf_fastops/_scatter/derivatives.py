@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from .._convert import Size, widen
@@ -88,6 +89,6 @@ def of_reduction(along: Along, node: Node, kept: Any, grad: tf.Tensor) -> Named:
         return {"src": tf.cast(_times(weights, along.gather(widen(grad))), src.dtype)}
     gradients = {"src": along.gather(grad, winners=kept)}
     if initial is not None:
-        no_row_won = tf.equal(tf.cast(words(kept), tf.int64), tf.constant(2**32 - 1, tf.int64))
+        no_row_won = tf.equal(tf.cast(words(kept), tf.int64), np.int64(2**32 - 1))
         gradients["initial"] = tf.where(no_row_won, grad, 0)
     return gradients
