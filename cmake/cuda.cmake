@@ -37,12 +37,13 @@ else()
   list(JOIN modern ",sm_" codes)
   string(REPLACE "80,sm_" "" newer "${codes}")
   set(split "$<BOOL:$<TARGET_PROPERTY:USES_COMPUTE_90>>")
+  set(usual "$<COMPILE_LANGUAGE:CUDA>,$<NOT:$<BOOL:$<TARGET_PROPERTY:HAS_OWN_ARCHITECTURE>>>")
   add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CUDA>:-DFASTOPS_SHARED_PTX>"
-    "$<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_75,code=sm_75>"
-    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<NOT:${split}>>:-gencode=arch=compute_80,code=[sm_${codes},compute_80]>"
-    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,${split}>:-gencode=arch=compute_75,code=sm_80>"
-    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,${split}>:-gencode=arch=compute_90,code=[sm_${newer},compute_90]>")
+    "$<$<AND:${usual}>:-DFASTOPS_SHARED_PTX>"
+    "$<$<AND:${usual}>:-gencode=arch=compute_75,code=sm_75>"
+    "$<$<AND:${usual},$<NOT:${split}>>:-gencode=arch=compute_80,code=[sm_${codes},compute_80]>"
+    "$<$<AND:${usual},${split}>:-gencode=arch=compute_75,code=sm_80>"
+    "$<$<AND:${usual},${split}>:-gencode=arch=compute_90,code=[sm_${newer},compute_90]>")
   string(JOIN " " cuda_architectures 75 ${modern})
   set(CMAKE_CUDA_ARCHITECTURES OFF)
 endif()

@@ -21,7 +21,7 @@ set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels
 # Compiles files as one, so their private names must differ. Headers take most of a small file's time.
 function(compile_together group)
   file(GLOB files CONFIGURE_DEPENDS ${ARGN})
-  list(FILTER files EXCLUDE REGEX "/atomic[a-z_]*\\.cu$")
+  list(FILTER files EXCLUDE REGEX "/(atomic|warpgroup)[a-z_]*\\.cu$") # these have targets of their own
   target_sources(kernels PRIVATE ${files})
   set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
 endfunction()
@@ -79,6 +79,16 @@ if(FASTOPS_CUDA)
   set_target_properties(atomics PROPERTIES USES_COMPUTE_90 ON)
   target_link_libraries(atomics PRIVATE kernel_options)
   target_link_libraries(kernels PRIVATE atomics)
+  # Only 9.0 has `wgmma`, and only under its own name.
+  if(cuda_architectures MATCHES "(^| )90(-real)?( |$)")
+    add_library(warpgroups OBJECT graph/cuda/warpgroup_product.cu)
+    set_target_properties(warpgroups PROPERTIES CUDA_ARCHITECTURES OFF HAS_OWN_ARCHITECTURE ON)
+    target_compile_options(warpgroups PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+    target_link_libraries(warpgroups PRIVATE kernel_options)
+    target_link_libraries(kernels PRIVATE warpgroups)
+    set_property(SOURCE graph/cuda/segment_matmul.cu
+      PROPERTY COMPILE_DEFINITIONS FASTOPS_WITH_WARPGROUPS)
+  endif()
   target_compile_definitions(kernel_options INTERFACE
     FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")
 endif()

@@ -1,5 +1,7 @@
 // Both products, with a block for each tile of a piece.
+#include "core/strategy.h"
 #include "graph/cuda/tile_product.cuh"
+#include "graph/cuda/warpgroup_product.h"
 
 namespace fastops::segment_products {
 namespace {
@@ -104,6 +106,13 @@ void visit_tiling(const Product& p, Body body) {
 }  // namespace
 
 void run_on_cuda(const SegmentMatmul& p, void*, Stream stream) {
+#ifdef FASTOPS_WITH_WARPGROUPS
+  const bool possible = gpu_limits().capability == 90 && size_of(p.dtype) == 2 &&
+                        p.inputs % 8 == 0 && p.outputs % 8 == 0;
+  if (choose<bool>({{true, "segment_matmul.cuda.warpgroups", possible},
+                    {false, "segment_matmul.cuda.warps", true}}))
+    return multiply_by_warpgroups(p, stream);
+#endif
   const int64_t across = ceil_div(p.outputs, kGpuTile);
   const int64_t blocks = times(p.runs.pieces(kGpuTile), across);
   visit_tiling<false>(p, [&]<class Tiles>(Tiles) {

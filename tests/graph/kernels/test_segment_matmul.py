@@ -37,8 +37,9 @@ def check(on_gpu, index, segments, shape, dtype, is_sorted=False, tensor_float=F
         inputs = factors | grouping(index, segments, is_sorted)
         call = Call(f"FastopsSegment{op}", inputs, attributes | {"tensor_float": tensor_float})
         for steering in (Steering(threads=1), Steering(small_parts=True, threads=3)):
-            output = harness.run(call, on_gpu, steering=steering).outputs["output"]
-            assert_within(output, expected, magnitude, 2**14 if tensor_float and on_gpu else 64)
+            for outcome in harness.run_every_plan(call, on_gpu, steering):
+                roundings = 2**14 if tensor_float and on_gpu else 64
+                assert_within(outcome.outputs["output"], expected, magnitude, roundings)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -60,12 +61,13 @@ def test_counts(on_gpu, rows, segments):
     check(on_gpu, index, segments, (8, 3), np.float32)
 
 
-def test_forged_groupings_stay_inside_the_buffers(on_gpu):
-    rng, x = np.random.default_rng(3), np.ones((2000, 8), np.float32)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_forged_groupings_stay_inside_the_buffers(on_gpu, dtype):
+    rng, x = np.random.default_rng(3), np.ones((2000, 8), dtype)
     for offsets in (rng.integers(-500, 2500, 9), rng.integers(-(2**62), 2**62, 9)):
         order = rng.integers(0, 4000, 2000, np.uint32)
         forged = {"indices": order, "order": order, "offsets": offsets}
-        kernels = np.ones((8, 8, 8), np.float32)
+        kernels = np.ones((8, 8, 8), dtype)
         call = Call("FastopsSegmentMatmul", {"x": x, "kernels": kernels} | forged)
         output = harness.run(call, on_gpu).outputs["output"]
         assert np.isin(output[~np.isnan(output)], [0, 8]).all()
