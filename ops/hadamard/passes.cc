@@ -36,8 +36,9 @@ std::vector<Pass> split(const Transform& p, int64_t elements, int tile_bits, Dev
     while (base_left && left == 0 && !base_fits()) --columns;
     if (base_left && base_fits()) {
       pass.bits = left, pass.has_base = true, pass.order = p.order;
-      // A GPU's product takes four columns at a time.
-      pass.column_bits = device == Device::cuda ? max_of(columns, 2 - left) : columns;
+      // A GPU's product takes four columns, or four rows, at a time.
+      const bool pads = device == Device::cuda && p.order % 4;
+      pass.column_bits = pads ? max_of(columns, 2 - left) : columns;
       pass.tile_rows = transforms_per_tile(p.order, pass.run_bits(), device) * p.order << left;
       base_left = false;
     } else {

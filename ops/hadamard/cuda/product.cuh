@@ -12,16 +12,17 @@ struct Product {
   const A* matrix;  // [i / 4][k][i % 4]
   CudaProduct strategy;
   int order, run_bits, groups;
-  Divisor<int> by_pairs, by_octets;
+  Divisor<int> by_pairs, by_octets, by_row_groups;
 
   Product(const Pass& pass, const A* matrix, CudaProduct strategy)
       : matrix(matrix),
         strategy(strategy),
         order(pass.order),
         run_bits(pass.run_bits()),
-        groups(pass.tile_size() / (4 * order)),
+        groups(ceil_div(pass.tile_size(), 4 * order)),
         by_pairs(ceil_div(groups, 2)),
-        by_octets(ceil_div(groups, 8)) {}
+        by_octets(ceil_div(groups, 8)),
+        by_row_groups(ceil_div(order, 4)) {}
 
   __device__ __forceinline__ void run(const Pass& pass, const Tile& tile, const A* shared) const {
 #if __CUDA_ARCH__ >= 800
@@ -36,7 +37,7 @@ struct Product {
       }
     }
 #endif
-    in_threads(pass, tile, shared);
+    run_bits < 2 ? in_short_runs(pass, tile, shared) : in_threads(pass, tile, shared);
   }
 
  private:
@@ -65,6 +66,32 @@ struct Product {
           pass, tile, held, left,
           [&](int g) { return ((row + g % 4) << run_bits) + (g < 4 ? 0 : right - left); },
           [&](int g) { return row + g % 4 < order && (g < 4 || second); });
+    }
+  }
+
+  // For runs of one or two. A thread takes four rows of two columns, or of two transforms.
+  __device__ __forceinline__ void in_short_runs(const Pass& pass, const Tile& tile,
+                                                const A* shared) const {
+    const int size = pass.tile_size(), items = ceil_div(size, 2 * order) * by_row_groups.value;
+    for (int item = threadIdx.x; item < items; item += blockDim.x) {
+      const int row = 4 * by_row_groups.remainder(item);
+      const int left = 2 * order * by_row_groups.quotient(item);
+      const int right = run_bits ? left + 1 : min_of(left + order, size - order);
+      A sums[2][4] = {}, held[8];
+#pragma unroll 4
+      for (int k = 0; k < order; ++k) {
+        const auto signs = load_pack<4>(matrix + row * order + 4 * k);
+        const A x[] = {shared[swizzle(left + (k << run_bits))],
+                       shared[swizzle(right + (k << run_bits))]};
+#pragma unroll
+        for (int r = 0; r < 8; ++r) sums[r / 4][r % 4] += signs[r % 4] * x[r / 4];
+      }
+#pragma unroll
+      for (int r = 0; r < 8; ++r) held[r] = run_bits ? sums[r % 2][r / 2] : sums[r / 4][r % 4];
+      store_tile<4>(
+          pass, tile, held, left + (row << run_bits),
+          [&](int g) { return g * (run_bits ? 4 : order); },
+          [&](int g) { return g == 0 || right > left; });
     }
   }
 

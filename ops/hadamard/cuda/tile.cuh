@@ -87,12 +87,26 @@ __device__ __forceinline__ void load_tile(const Pass& pass, const Tile& tile, in
   }
   // A rolled loop over local memory keeps this rarer path small.
   A values[kHeld];
-#pragma unroll 4
-  for (int r = 0; r < kHeld; ++r) {
-    const int i = first + r / 4 * 128 + r % 4;
-    const int64_t at = tile.origin + tile.offset(i);
-    values[r] = tile.holds(i) ? pass.from.get<A>(at) : 0;
-    if (pass.signs_before && tile.holds(i)) values[r] *= pass.signs_before.get<A>(pass.sign_of(at));
+  const auto position = [&](int r) { return first + r / 4 * 128 + r % 4; };
+  visit_stored<A>(pass.from.dtype, [&]<class T>(T) {
+    constexpr int kAtOnce = 8;
+#pragma unroll 1
+    for (int done = 0; done < kHeld; done += kAtOnce) {
+      T stored[kAtOnce] = {};
+#pragma unroll
+      for (int r = 0; r < kAtOnce; ++r) {
+        const int i = position(done) + r / 4 * 128 + r % 4;
+        if (tile.holds(i)) stored[r] = pass.from.as<T>()[tile.origin + tile.offset(i)];
+      }
+#pragma unroll
+      for (int r = 0; r < kAtOnce; ++r) values[done + r] = widen(stored[r]);
+    }
+  });
+#pragma unroll 1
+  for (int r = 0; r < kHeld && pass.signs_before; ++r) {
+    const int i = position(r);
+    if (tile.holds(i))
+      values[r] *= pass.signs_before.get<A>(pass.sign_of(tile.origin + tile.offset(i)));
   }
 #pragma unroll
   for (int r = 0; r < kHeld; ++r) held[r] = values[r];
