@@ -1,40 +1,45 @@
 // The grid's gradient for few pixels among many nodes, where a sort would cost more than the sums.
 #include "bilateral/cuda/sums.cuh"
+#include "core/strategy.h"
 
 namespace fastops::bilateral {
 namespace {
 
 constexpr int kClearedQuads = 8 * kBlock;  // by one block
 
-// A thread adds one quad of one pixel to one corner.
+// A thread adds one channel of `run` neighbouring pixels, which it first sums while they share
+// their corners. The threads of a pixel then hit neighbouring addresses.
 template <class A>
 __global__ void __launch_bounds__(kBlock)
-    add_to_corners(const __grid_constant__ Splat p, Divisor<int64_t> by_quads,
-                   Divisor<int> by_row_quads) {
-  const int64_t pair = by_quads.quotient(thread_index()), pixel = pair / 8;
-  if (pixel >= p.pixels) return;
-  const int corner = pair % 8, quad = thread_index() - pair * by_quads.value;
-  const int row = by_row_quads.quotient(quad), part = quad - row * p.row_quads;
-  const Located<A> located(p, pixel);
-  if (located.grid < 0) return;
-  Quad<A> term{};
-  add_scaled(term, located.weight(corner),
-             matrix_grad(p, pixel_in<A>(p.input, pixel, p.inputs),
-                         pixel_in<A>(p.backprop, pixel, p.outputs), row, part));
-  A* to = static_cast<A*>(p.grid_grad) + located.grid * p.grid_elements() +
-          (located.node(corner) * p.channels + row * p.columns + 4 * part);
-#if __CUDA_ARCH__ >= 900
-  if constexpr (std::is_same_v<A, float>) {
-    if (p.columns % 4 == 0) {
-      atomicAdd(reinterpret_cast<float4*>(to), make_float4(term[0], term[1], term[2], term[3]));
-      return;
-    }
-  }
-#endif
+    add_to_corners(const __grid_constant__ Splat p, int run, Divisor<int64_t> by_channels,
+                   Divisor<int> by_columns) {
+  const int64_t first = by_channels.quotient(thread_index()) * run;
+  const int channel = by_channels.remainder(thread_index());
+  const int row = by_columns.quotient(channel), column = channel - row * p.columns;
+  int64_t grid = -1;
+  int nodes[8] = {};
+  A sums[8];
+  const auto send = [&] {
+    A* to = static_cast<A*>(p.grid_grad) + grid * p.grid_elements() + channel;
 #pragma unroll
-  for (int c = 0; c < 4; ++c) {
-    if (4 * part + c < p.columns) atomicAdd(to + c, term[c]);
+    for (int corner = 0; corner < 8; ++corner)
+      atomicAdd(to + nodes[corner] * p.channels, sums[corner]);
+  };
+#pragma unroll 1
+  for (int64_t pixel = first; pixel < min_of(first + run, p.pixels); ++pixel) {
+    A term = pixel_in<A>(p.backprop, pixel, p.outputs)[p.apply ? row : channel];
+    if (p.apply && column < p.inputs) term *= pixel_in<A>(p.input, pixel, p.inputs)[column];
+    const Located<A> at(p, pixel);
+    if (at.grid != grid || at.node(0) != nodes[0] || at.node(7) != nodes[7]) {
+      if (grid >= 0) send();
+      grid = at.grid;
+#pragma unroll
+      for (int corner = 0; corner < 8; ++corner) nodes[corner] = at.node(corner), sums[corner] = 0;
+    }
+#pragma unroll
+    for (int corner = 0; corner < 8; ++corner) sums[corner] += at.weight(corner) * term;
   }
+  if (grid >= 0) send();
 }
 
 // The first blocks write the gradients of the pixels, and wait for memory while the rest clear the
@@ -60,9 +65,11 @@ __global__ void __launch_bounds__(kBlock)
 }
 
 void add_pixels(const Splat& p, Stream stream) {
+  // Rays share no corners. A run must leave enough threads to fill the GPU.
+  const int run = p.width == 1 ? 1 : part_size(clamp(p.pixels * p.channels >> 15, 1, 8), 3);
   launch(p.dtype == DType::f64 ? add_to_corners<double> : add_to_corners<float>,
-         grid_for(p.pixels * 8 * p.quads()), stream, p, Divisor<int64_t>(p.quads()),
-         Divisor<int>(p.row_quads));
+         grid_for(ceil_div(p.pixels, run) * p.channels), stream, p, run,
+         Divisor<int64_t>(p.channels), Divisor<int>(p.columns));
 }
 
 }  // namespace
