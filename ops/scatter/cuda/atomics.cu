@@ -3,33 +3,12 @@
 
 #include "core/strategy.h"
 #include "scatter/cuda/collect.cuh"
+#include "scatter/cuda/fill.h"
 #include "scatter/cuda/passes.h"
 #include "scatter/cuda/sinks.cuh"
 
 namespace fastops::scatter {
 namespace {
-
-__device__ __forceinline__ void fill_vector(const Fill& region, int64_t vector) {
-  uint32_t *words = static_cast<uint32_t*>(region.data), word = region.word;
-  if (vector < region.words >> 2)
-    store_pack(words + 4 * vector, Pack<uint32_t, 4>{word, word, word, word});
-  if (vector < (region.words & 3)) words[region.words - 1 - vector] = word;
-}
-
-template <int kRegions>
-__global__ void fill_words(const Pack<Fill, 3> regions) {
-#pragma unroll
-  for (int i = 0; i < kRegions; ++i) fill_vector(regions[i], thread_index());
-}
-
-// In few blocks, which mostly have nothing to do.
-__global__ void fill_words_if(const int* gate, const Pack<Fill, 3> regions, int64_t vectors) {
-  if (!*gate) return;
-  for (int64_t vector = thread_index(); vector < vectors; vector += gridDim.x * kBlock) {
-#pragma unroll
-    for (const Fill& region : regions.lane) fill_vector(region, vector);
-  }
-}
 
 RowOrder order_of(const Segmented& p, Cut cut, bool neighbours, int* alarm) {
   const Messages* messages = messages_in(p.source);
@@ -150,19 +129,6 @@ __global__ void finish_matrix(const int32_t* cells, const uint32_t* counts, cons
 
 }  // namespace
 
-void fill(const Pack<Fill, 3>& regions, Stream stream, const int* gate) {
-  int64_t vectors = 0;
-  for (const Fill& region : regions.lane) vectors = max_of(vectors, max_of(region.words / 4, 3));
-  if (gate) {
-    const int64_t blocks = min_of(grid_for(vectors).blocks, 2 * gpu_limits().multiprocessors);
-    return launch(fill_words_if, {blocks}, stream, gate, regions, vectors);
-  }
-  launch(regions[2].words   ? fill_words<3>
-         : regions[1].words ? fill_words<2>
-                            : fill_words<1>,
-         grid_for(vectors), stream, regions);
-}
-
 Cut cut_for_adding(int64_t width, int64_t run, bool allows_windows) {
   const bool has_vector_atomics = gpu_limits().capability >= 90;
   return choose<Cut>({
@@ -176,13 +142,11 @@ Cut cut_for_adding(int64_t width, int64_t run, bool allows_windows) {
 Collection begin_collection(const Reduction& p, const AtomicBuffers& buffers, Stream stream) {
   const int64_t size = p.layout().key_elements();
   if (p.reducer.is_extreme()) {
-    fill({{{buffers.cells, size, uint32_t(Outdoing::kNothing)},
-           {buffers.winners, buffers.winners ? size : 0, kNone}}},
-         stream);
+    fill({buffers.cells, size, uint32_t(Outdoing::kNothing)},
+         {buffers.winners, buffers.winners ? size : 0, kNone}, stream);
   } else {
-    fill({{{buffers.cells, size * computed_size_of(p.dtype) / 4},
-           {buffers.counts, buffers.counts ? p.layout().keys : 0}}},
-         stream);
+    fill({buffers.cells, size * computed_size_of(p.dtype) / 4},
+         {buffers.counts, buffers.counts ? p.layout().keys : 0}, stream);
   }
   return {buffers.cells, buffers.counts};
 }

@@ -199,14 +199,6 @@ void add_up(const RowOrder& order, const Source& source, const Collection& job, 
 // No vector straddles a multiple of `run`. Windows suit a source that only reads.
 Cut cut_for_adding(int64_t width, int64_t run, bool allows_windows);
 
-// Writes a word to each place of up to three regions, in one launch.
-struct Fill {
-  void* data = nullptr;
-  int64_t words = 0;
-  uint32_t word = 0;
-};
-void fill(const Pack<Fill, 3>& regions, Stream stream, const int* gate = nullptr);
-
 // The steps before and after a collection: see atomics.cu. The first returns what to collect into.
 Collection begin_collection(const Reduction& p, const AtomicBuffers& buffers, Stream stream);
 void finish_collection(const Reduction& p, const AtomicBuffers& buffers, Stream stream);

@@ -51,7 +51,7 @@ Teams streaming_teams(const Segmented& p) {
   return Teams(vectors);
 }
 
-// Whether `row_streams` and `short_segments` have a kernel.
+// Whether `row_streams`, `even_tiles` and `short_segments` have a kernel.
 bool is_common(const Segmented& p, const Reduced& output, const Teams& teams) {
   return teams.vector > 1 && (p.reducer.is_sum() || p.reducer.is_extreme()) && !output.initial &&
          p.layout().is_matrix() && p.layout().width <= 1 << 20;
@@ -170,14 +170,17 @@ int64_t run_of(const Segmented& p) {
   return messages ? messages->head_width : p.layout().width;
 }
 
+bool must_repeat(const Segmented& p) { return p.deterministic || p.grouping; }
+
 bool allows_atomics(const Segmented& p) {
-  const bool may_vary = !p.deterministic && !p.grouping;
   const bool is_single = traits_of(p.dtype).computed_in == DType::f32;
   const bool adds = p.reducer.is_sum() || p.reducer.is_softmax();
   const bool has_kernel = is_single ? adds || p.reducer.is_extreme()
                                     : p.dtype == DType::f64 && p.reducer.reduce == Reduce::sum;
   const Layout& layout = p.layout();
-  return has_kernel && (may_vary || !adds) && layout.rows > 0 && layout.keys > 0 &&
+  // With more rows, a softmax's fixed point would leave too few digits.
+  const bool can_repeat = !adds || (p.reducer.is_softmax() && layout.rows <= 1 << 23);
+  return has_kernel && (can_repeat || !must_repeat(p)) && layout.rows > 0 && layout.keys > 0 &&
          layout.key_elements() <= kMaxKeys;
 }
 
@@ -185,9 +188,10 @@ bool allows_atomics(const Segmented& p) {
 bool atomics_win(const Segmented& p, const Reduced& output) {
   const Layout& layout = p.layout();
   if (bytes_of<AtomicBuffers>(p, output) > p.scratch_limit) return false;
-  if (p.grouping) return layout.is_narrow() && p.grouping->order && layout.row_elements() < 1 << 23;
   const int64_t columns = layout.width * layout.copies, elements = layout.row_elements();
-  if (p.reducer.is_softmax()) return layout.keys <= 4 * layout.rows;
+  if (p.reducer.is_softmax())
+    return layout.keys <= 4 * layout.rows && (!p.grouping || columns < 16);
+  if (p.grouping) return layout.is_narrow() && p.grouping->order && elements < 1 << 23;
   if (p.reducer.names_winners) return columns < 16 || elements < (columns < 64 ? 1 << 25 : 1 << 23);
   return columns < 100 || elements < 50'000'000;
 }
@@ -215,7 +219,8 @@ AtomicBuffers::AtomicBuffers(Arena& arena, const Segmented& p, const Reduced& ou
   const int64_t size = p.layout().key_elements();
   const bool serves = !p.reducer.is_softmax() && size_of(output.values.dtype) > 2;
   cells = serves ? output.values.data : arena.take<float>(size);
-  if (p.reducer.is_softmax()) sums = arena.take<float>(size), gate = arena.take<int>(1);
+  if (p.reducer.is_softmax())
+    sums = arena.take<float>(size << must_repeat(p)), gate = arena.take<int>(1);
   if (p.reducer.names_winners)
     winners = output.winners ? output.winners : arena.take<uint32_t>(size);
   if (p.reducer.reduce == Reduce::mean)
@@ -242,13 +247,18 @@ CudaPlan plan_on_gpu(const Segmented& p, const Reduced& output) {
       {CudaStrategy::atomics, "scatter.cuda.atomics", allows_atomics(p), atomics_win(p, output)},
       {CudaStrategy::sorted_tiles, "scatter.cuda.sorted_tiles", allows_tiles,
        !small && layout.rows >= 2 * layout.keys},
+      {CudaStrategy::short_segments, "scatter.cuda.short_segments",
+       is_common(p, output, teams) && small && layout.keys <= 1 << 26,
+       has_offsets && layout.rows <= (layout.width < 128 ? 3 : 6) * layout.keys},
+      // One block takes a long segment, so its rows must be few or narrow.
+      {CudaStrategy::even_tiles, "scatter.cuda.even_tiles",
+       is_common(p, output, streamers) && layout.rows > 0,
+       has_offsets && layout.rows <= 256 * layout.keys &&
+           (small ? layout.width < 128 : layout.width < 16 && layout.rows <= 1 << 21)},
       {CudaStrategy::row_streams, "scatter.cuda.row_streams",
        is_common(p, output, streamers) && layout.rows > 0,
        !small && (!layout.is_narrow() || messages_in(p.source)) && has_offsets &&
            slots_fit(p, streamers, stream_bits)},
-      {CudaStrategy::short_segments, "scatter.cuda.short_segments",
-       is_common(p, output, teams) && small && layout.keys <= 1 << 26,
-       has_offsets && layout.rows <= 6 * layout.keys},
       {CudaStrategy::whole_segments, "scatter.cuda.whole_segments", small,
        layout.rows <= 32 * segments << teams.row_bits || layout.rows <= 256},
       {CudaStrategy::cut_segments, "scatter.cuda.cut_segments", true},
@@ -268,6 +278,8 @@ CudaPlan plan_on_gpu(const Segmented& p, const Reduced& output) {
           part_size(ceil_log2(kTileBytes / computed_size_of(p.dtype)) - teams.column_bits, 2));
     case CudaStrategy::row_streams:
       return with_pieces(p, {strategy, Bounds::offsets, streamers, edge_access(p)}, stream_bits);
+    case CudaStrategy::even_tiles:
+      return {strategy, Bounds::offsets, Teams(Vectors(streamers), 3)};
     case CudaStrategy::short_segments:
       return in_one_launch(Bounds::offsets, teams_of_one_row_lane(p));
     default:

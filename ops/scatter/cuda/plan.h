@@ -16,8 +16,11 @@ enum class CudaStrategy {
   // Sums and extremes. A team streams through a piece of the grouped rows, across the
   // ends of segments. Wins on large input, as it keeps the most loads in flight.
   row_streams,
-  // As the next, for sums and extremes of wide rows. Wins if segments have only a few rows.
+  // As `whole_segments`, for sums and extremes. Wins if segments have only a few rows.
   short_segments,
+  // Sums and extremes in one launch, with even work: see even_tiles.cuh. Wins on other small
+  // input, and on middling input with narrow rows.
+  even_tiles,
   // One launch. A team takes a segment, and leaves a long one to its whole block. Wins on small
   // input, where a launch costs as much as the work.
   whole_segments,
@@ -146,6 +149,7 @@ CudaPlan plan_on_gpu(const Segmented& p, const Reduced& output);
 // The columns that share a weight.
 int64_t run_of(const Segmented& p);
 
+bool must_repeat(const Segmented& p);
 // Whether atomics could reduce these rows, and would be faster than a sort.
 bool allows_atomics(const Segmented& p);
 bool atomics_win(const Segmented& p, const Reduced& output);
@@ -157,7 +161,7 @@ bool suits_compact_form(const Layout& layout, DType dtype, int64_t nodes);
 // Each is the output itself where that can serve.
 struct AtomicBuffers {
   void* cells;
-  float* sums = nullptr;  // of a softmax, whose cells are the maxima
+  void* sums = nullptr;  // of a softmax, whose cells are the maxima
   int* gate = nullptr;
   uint32_t *winners = nullptr, *counts = nullptr;
 

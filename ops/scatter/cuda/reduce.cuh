@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/strategy.h"
+#include "scatter/cuda/even_tiles.cuh"
 #include "scatter/cuda/join.cuh"
 #include "scatter/cuda/passes.h"
 #include "scatter/cuda/short_segments.cuh"
@@ -115,6 +116,8 @@ void launch_reduction(const GroupedRows& rows, const Policy& policy, const Sourc
     }
   }
   if constexpr (kVector == kStreamVector && kIsCommon<Policy>) {
+    if (plan.strategy == CudaStrategy::even_tiles)
+      return launch_evenly(t, plan, policy, source, sink, stream);
     if (plan.strategy == CudaStrategy::short_segments)
       return launch_short_segments(t, plan, policy, source, sink, stream);
     if (plan.strategy == CudaStrategy::row_streams) {

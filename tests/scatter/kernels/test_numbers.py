@@ -1,5 +1,7 @@
 """Hard numbers, at widths on both sides of each threshold, under every plan."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -74,8 +76,8 @@ def segments_of(lists, width, dtype):
 def test_float32(on_gpu, reduce, width):
     problem = segments_of(HARD[reduce], width, np.float32)
     if reduce == "softmax":
-        calls.softmax_by_every_plan(on_gpu, *problem)
-        calls.softmax_by_every_plan(on_gpu, *problem, log=True)
+        for log, grouped in itertools.product([False, True], repeat=2):
+            calls.softmax_by_every_plan(on_gpu, *problem, log, grouped)
     else:
         calls.reduce_by_every_plan(on_gpu, *problem, reduce)
 

@@ -262,6 +262,7 @@ def test_forged_groupings_stay_in_bounds(on_gpu, width, ordered, offsets):
             for outcome in harness.run_every_plan(call, on_gpu, steering):
                 # These find their segments by the keys, so forged ones can hide a segment.
                 if not outcome.strategies & {
+                    "scatter.cuda.even_tiles",
                     "scatter.cuda.sorted_tiles",
                     "scatter.cuda.row_streams",
                 }:
