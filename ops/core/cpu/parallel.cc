@@ -4,9 +4,7 @@
 #include <hwy/cache_control.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 namespace fastops {
@@ -18,23 +16,19 @@ struct Loop {
   int64_t tasks;
   const std::function<void(int64_t, int)>* body;
   std::atomic<int64_t> next{0}, finished{0};
-  std::mutex mutex;
-  std::condition_variable all_finished;
+  // Not a condition variable, whose wait needs a newer libstdc++ than many conda environments have.
+  std::atomic<int> is_done{0};
 
   void work(int worker) {
     int64_t mine = 0;
     for (int64_t task; (task = next++) < tasks; ++mine) (*body)(task, worker);
-    if (mine && (finished += mine) == tasks) {
-      std::lock_guard lock(mutex);
-      all_finished.notify_one();
-    }
+    if (mine && (finished += mine) == tasks) is_done = 1, is_done.notify_one();
   }
 
   void wait() {
     // The last task usually ends sooner than a sleeping thread would wake.
-    for (int spin = 0; spin < 4000 && finished != tasks; ++spin) hwy::Pause();
-    std::unique_lock lock(mutex);
-    all_finished.wait(lock, [&] { return finished == tasks; });
+    for (int spin = 0; spin < 4000 && !is_done; ++spin) hwy::Pause();
+    is_done.wait(0);
   }
 };
 
