@@ -67,7 +67,9 @@ class Contest:
         if self.job.mode != "either":
             return tensorflow_call(task.ours, tensors, task.sources, self.job.mode)
         calls = [tensorflow_call(task.ours, tensors, task.sources, m) for m in ("graph", "xla")]
-        return min(calls, key=lambda c: min(clocks.wall_microseconds(c, wait) for _ in range(5)))
+        turns = [[clocks.wall_microseconds(call, wait, 3) for call in calls] for _ in range(7)]
+        plain, compiled = map(statistics.median, zip(*turns, strict=True))
+        return calls[compiled < plain]
 
     @contextlib.contextmanager
     def _noting(self, name: str) -> Iterator[None]:
