@@ -69,9 +69,10 @@ if(FASTOPS_CUDA)
   compile_together(graph_cuda graph/cuda/*.cu)
   compile_together(neighbours_cuda graph/cuda/neighbours.cu)
   compile_together(segment_matmul_cuda graph/cuda/segment_matmul.cu)
-  # These take long enough to keep a core busy alone.
+  # These take long enough to keep a core busy alone. Beside entry.cu, either reduce file would also
+  # compile the other's kernels.
   set_source_files_properties(hadamard/cuda/hadamard_transform.cu hadamard/cuda/quantized_matmul.cu
-    scatter/cuda/reduce_32.cu
+    scatter/cuda/reduce_32.cu scatter/cuda/reduce_64.cu
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   # Atomics of four floats came with 9.0; see cmake/cuda.cmake.
   add_library(atomics OBJECT scatter/cuda/atomics.cu scatter/cuda/atomic_softmax.cu
