@@ -136,16 +136,44 @@ class PolicyCells final : public Cells<Value> {
     return policy.counts_rows() ? table.counts[cell] : 0;
   }
 
+  // Calls `body(chunk, its first column)`.
+  template <class Body>
+  static HWY_INLINE void for_chunks(char* cell, int64_t columns, Body body) {
+    for (int64_t first = 0; first + kLanes < columns; first += kLanes, cell += Part::kBytes)
+      body(Part{cell}, first);
+    body(Part{cell}, columns - kLanes);
+  }
+
   // Calls `body(chunk, lane, column)`.
   template <class Body>
   static HWY_INLINE void for_lanes(char* cell, int64_t columns, Body body) {
-    const auto chunk = [&](int64_t first) HWY_ATTR {
+    for_chunks(cell, columns, [&](Part part, int64_t first) HWY_ATTR {
       FASTOPS_VECTOR_LOOP
-      for (int64_t lane = 0; lane < kLanes; ++lane) body(Part{cell}, lane, first + lane);
-    };
-    for (int64_t first = 0; first + kLanes < columns; first += kLanes, cell += Part::kBytes)
-      chunk(first);
-    chunk(columns - kLanes);
+      for (int64_t lane = 0; lane < kLanes; ++lane) body(part, lane, first + lane);
+    });
+  }
+
+  template <bool kWeighs>
+  static HWY_INLINE void fold_chunk(const Policy& policy, Part part, uint32_t count,
+                                    const Value* values, Value weight, uint32_t row) {
+    if constexpr (std::is_same_v<Policy, Sum<float, double>> && kLanes > 1) {
+      // The compiler would size its vectors by the floats, and so take two for the sums.
+      const hn::CappedTag<double, kLanes> wide;
+      const hn::Rebind<float, decltype(wide)> narrow;
+      double* sums = reinterpret_cast<double*>(part.memory);
+      for (size_t lane = 0; lane < kLanes; lane += hn::MaxLanes(wide)) {
+        auto terms = hn::LoadU(narrow, values + lane);
+        if (kWeighs) terms = hn::Mul(terms, hn::Set(narrow, weight));
+        const auto more = hn::Add(hn::LoadU(wide, sums + lane), hn::PromoteTo(wide, terms));
+        hn::StoreU(more, wide, sums + lane);
+      }
+    } else {
+      FASTOPS_VECTOR_LOOP
+      for (int64_t lane = 0; lane < kLanes; ++lane) {
+        const Value value = kWeighs ? values[lane] * weight : values[lane];
+        part.set(lane, policy.fold(part.get(lane), count, value, row));
+      }
+    }
   }
 
   // Ranking a scalar costs more than comparing it, and fills whole vectors.
@@ -185,6 +213,8 @@ class PolicyCells final : public Cells<Value> {
     const Policy policy = policy_;
     const int64_t *offsets = rows.places.offsets, count = rows.places.count;
     const int64_t last_chunk = kChunks == 1 ? 0 : table.columns - kLanes;
+    // Rows that take turns hide their stream from the hardware's prefetcher.
+    const int64_t next_batch = rows.places.adjacent ? kMatrixRows * table.columns : 0;
     const bool counts = policy.counts_rows();  // which these policies need only to finish
     const auto fold_row = [&](int64_t i) HWY_ATTR __attribute__((always_inline)) {
       if constexpr (kIsFar) {
@@ -196,15 +226,12 @@ class PolicyCells final : public Cells<Value> {
       }
       const int64_t cell = rows.cells[i];
       const Value *values = rows.values + offsets[i], weight = kWeighs ? rows.weights[i] : 1;
+      if (!kIsFar && kLanes > 1) __builtin_prefetch(values + next_batch);
       const uint32_t row = rows.rows[i];
       if (counts) ++table.counts[cell];
       for (int chunk = 0; chunk < kChunks; ++chunk, values += last_chunk) {
         const Part part{table.cells + cell * kCellBytes + chunk * Part::kBytes};
-        FASTOPS_VECTOR_LOOP
-        for (int64_t lane = 0; lane < kLanes; ++lane) {
-          const Value value = kWeighs ? values[lane] * weight : values[lane];
-          part.set(lane, policy.fold(part.get(lane), 0, value, row));
-        }
+        fold_chunk<kWeighs>(policy, part, 0, values, weight, row);
       }
     };
     in_turns<(Policy::kAdds || std::is_same_v<Policy, Peak>) && !kIsFar>(count, fold_row);
@@ -214,6 +241,8 @@ class PolicyCells final : public Cells<Value> {
     const Policy policy = policy_;
     const int64_t* offsets = rows.places.offsets;
     const Lookahead ahead(table.columns * sizeof(Value));
+    // The hardware's prefetcher stops at the end of each page.
+    const int64_t stream_ahead = rows.places.adjacent ? 4096 / sizeof(Value) : 0;
     const int64_t cell_ahead = min_of(table.cell_bytes, 512);
     for (int64_t i = 0; i < rows.places.count; ++i) {
       if (table.far)
@@ -222,10 +251,11 @@ class PolicyCells final : public Cells<Value> {
       const uint32_t count = policy.counts_rows() ? table.counts[rows.cells[i]]++ : 0;
       const Value *values = rows.values + offsets[i], weight = rows.weights ? rows.weights[i] : 1;
       const uint32_t row = rows.rows[i];
-      for_lanes(table.cells + rows.cells[i] * table.cell_bytes, table.columns,
-                [&](Part part, int64_t lane, int64_t column) HWY_ATTR {
-                  part.set(lane, policy.fold(part.get(lane), count, values[column] * weight, row));
-                });
+      for_chunks(table.cells + rows.cells[i] * table.cell_bytes, table.columns,
+                 [&](Part part, int64_t first) HWY_ATTR {
+                   __builtin_prefetch(values + first + stream_ahead);
+                   fold_chunk<true>(policy, part, count, values + first, weight, row);
+                 });
     }
   }
 
