@@ -1,29 +1,45 @@
 """Builds a binding from the source in the package, safely beside other processes."""
 
 import fcntl
+import importlib.metadata
 import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
-NATIVE = Path(__file__).parent / "_lib"
+from ._trust import open_to_others
+
+# In an editable install the package has two folders: the source, and what was built.
+_FOLDERS = [Path(folder, "_lib") for folder in sys.modules["tf_fastops"].__path__]
+NATIVE = next(filter(Path.is_dir, _FOLDERS), _FOLDERS[0])
 KERNELS = "libtf_fastops_kernels.so"
 
 
-def is_whole(binding: Path) -> bool:
-    """Cache cleaners delete files, and may leave their folder."""
-    return all(os.access(path, os.R_OK) for path in (binding, binding.with_name(KERNELS)))
+def is_usable(binding: Path) -> bool:
+    """Whole, as cache cleaners delete files and leave their folder, and safe to load."""
+    files = binding, binding.with_name(KERNELS)
+    # A link could be turned elsewhere after this look.
+    return all(
+        os.access(file, os.R_OK) and file == file.resolve() and not open_to_others(file)
+        for file in files
+    )
+
+
+def _without_following(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o644)
 
 
 def build_once(binding: Path, version: str) -> None:
     folder = binding.parent
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
+    for missing in [parent for parent in reversed(folder.parents) if not parent.exists()]:
+        missing.mkdir(0o755, exist_ok=True)
+    if exposed := open_to_others(folder.parent):
+        raise PermissionError(f"another user can write to {exposed}")
+    with open(f"{folder}.lock", "a", opener=_without_following) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if is_whole(binding):
+        if is_usable(binding):
             return
         print(
             f"tf-fastops: building the binding for TensorFlow {version} into {folder}. "
@@ -38,12 +54,17 @@ def build_once(binding: Path, version: str) -> None:
             _compile(Path(work), version).rename(folder)
 
 
+def _folders_of(program: str) -> list[str]:
+    """Where pip put that dependency's program, which need not be on the PATH."""
+    files = (f for each in importlib.metadata.distributions(name=program) for f in each.files or ())
+    return [str(Path(file.locate()).parent) for file in files if file.name == program]
+
+
 def _compile(work: Path, version: str) -> Path:
     ready = work / "ready"
-    ready.mkdir()
+    ready.mkdir(0o755)
     shutil.copy(NATIVE / KERNELS, ready)
-    # CMake and Ninja are dependencies, but an environment need not be activated.
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    folders = [*_folders_of("cmake"), *_folders_of("ninja"), os.environ.get("PATH", os.defpath)]
     configure = [
         *("-S", str(NATIVE / "source" / "tensorflow"), "-B", str(work), "-G", "Ninja"),
         f"-DPython_EXECUTABLE={sys.executable}",
@@ -54,7 +75,7 @@ def _compile(work: Path, version: str) -> Path:
         try:
             subprocess.run(
                 ["cmake", *arguments],
-                env={**os.environ, "PATH": path},
+                env={**os.environ, "PATH": os.pathsep.join(folders)},
                 check=True,
                 text=True,
                 errors="replace",
@@ -68,4 +89,6 @@ def _compile(work: Path, version: str) -> Path:
                 "those, this TensorFlow may need a newer tf-fastops.\n"
                 f"{str(getattr(error, 'output', error))[-2000:]}"
             ) from None
+    for library in ready.iterdir():
+        library.chmod(0o755)  # whatever the umask
     return ready

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from ._builder import KERNELS, NATIVE, build_once, is_whole
+from ._builder import KERNELS, NATIVE, build_once, is_usable
 
 OLDEST_TENSORFLOW = (2, 20)
 ENVIRONMENT_CACHE = Path(sys.prefix, "share", "tf-fastops")  # `tf-fastops build` fills it
@@ -59,23 +59,23 @@ def find_binding() -> Path:
         return NATIVE / name
     key = f"{version}-{_fingerprint(tf.__git_version__)}"
     cached = _cache() / key / name
-    for binding in (ENVIRONMENT_CACHE / key / name, cached):
-        if is_whole(binding):
+    for binding in (ENVIRONMENT_CACHE.resolve() / key / name, cached):
+        if is_usable(binding):
             return binding
     try:
         build_once(cached, version)
     except OSError as error:
         raise ImportError(
             f"tf-fastops cannot keep its binding for TensorFlow {version} in {_cache()} "
-            f"({error}). Set TF_FASTOPS_CACHE to a folder that you can write to, or have the "
-            "owner of this environment run `tf-fastops build`."
+            f"({error}). Set TF_FASTOPS_CACHE to a folder that only you can write to, or have "
+            "the owner of this environment run `tf-fastops build`."
         ) from None
     return cached
 
 
 def _cache() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("TF_FASTOPS_CACHE") or Path(caches, "tf-fastops")).absolute()
+    return Path(os.environ.get("TF_FASTOPS_CACHE") or Path(caches, "tf-fastops")).resolve()
 
 
 def _fingerprint(tensorflow_commit: str) -> str:

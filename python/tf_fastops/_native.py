@@ -1,6 +1,7 @@
 """The loaded libraries."""
 
 import ctypes
+import re
 import warnings
 from typing import Any
 
@@ -12,11 +13,23 @@ import tensorflow as tf  # noqa: E402  (the loader says what to install if it is
 
 _REINSTALL = "Install it again (pip install --force-reinstall --no-deps --no-cache-dir)"
 
+
+def _remedy(complaint: str) -> str:
+    """For a binding that is damaged, or was built for a newer C++ library than is loaded."""
+    if old := re.search(r"(/[^:]*libstdc\+\+[^:]*): version .* not found", complaint):
+        return (
+            f"{old[1]} is older than the compiler that built it. In a conda environment, run "
+            "`conda install -c conda-forge libstdcxx`; elsewhere, install it again from source"
+        )
+    return f"{_REINSTALL} from source" if _binding.parent == _loader.NATIVE else "Delete its folder"
+
+
 try:
     ops = tf.load_op_library(str(_binding))
-except tf.errors.NotFoundError as error:  # a damaged file, or one built on a newer system
-    _fix = f"{_REINSTALL} from source" if _binding.parent == _loader.NATIVE else "Delete its folder"
-    raise ImportError(f"tf-fastops cannot load {_binding} ({error.message}). {_fix}.") from None
+except tf.errors.NotFoundError as error:
+    raise ImportError(
+        f"tf-fastops cannot load {_binding} ({error.message}). {_remedy(error.message)}."
+    ) from None
 _kernels = ctypes.CDLL(str(_binding.with_name(_loader.KERNELS)))
 
 

@@ -5,6 +5,7 @@ the real one.
 """
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -19,7 +20,7 @@ import tensorflow as tf
 
 import tf_fastops as fo
 import tf_fastops_cli
-from tf_fastops import _loader
+from tf_fastops import _builder, _loader, _native
 
 COMPILER = """#!/bin/sh
 for word; do [ "$previous" != -o ] || output=$word; previous=$word; done
@@ -168,3 +169,72 @@ def test_never_loads_a_mismatch(field, monkeypatch, tmp_path):
     monkeypatch.setenv("TF_FASTOPS_CACHE", str(tmp_path))
     monkeypatch.setattr(_loader, "build_once", lambda binding, version: None)
     assert _loader.find_binding().is_relative_to(tmp_path)
+
+
+@pytest.fixture
+def cached(monkeypatch, tmp_path):
+    """The binding in a cache, for a TensorFlow that the package has none for."""
+
+    def compile_into(work, version):
+        (work / "ready").mkdir(0o755)
+        for name in (f"libtf_fastops_binding-{version}.so", _loader.KERNELS):
+            (work / "ready" / name).touch(0o755)
+        return work / "ready"
+
+    monkeypatch.setattr(tf, "__version__", "2.99.1")
+    monkeypatch.setattr(_builder, "_compile", compile_into)
+    monkeypatch.setenv("TF_FASTOPS_CACHE", str(tmp_path / "caches/ours"))
+    binding = _loader.find_binding()
+    binding.write_text("cached")
+    assert _loader.find_binding().read_text() == "cached"
+    return binding
+
+
+def give_away(path):
+    if os.geteuid():
+        pytest.skip("only root can")
+    os.chown(path, 12345, 12345)
+
+
+def share_with_a_group(path):
+    give_away(path)
+    os.chown(path, 0, -1)
+    path.chmod(0o775)
+
+
+EXPOSURES = [lambda path: path.chmod(0o757), give_away, share_with_a_group]
+
+
+@pytest.mark.parametrize("expose", EXPOSURES)
+@pytest.mark.parametrize("part", ["binding", "kernels", "folder"])
+def test_binding_that_another_user_can_write_is_built_anew(cached, expose, part):
+    kernels = cached.with_name(_loader.KERNELS)
+    expose({"binding": cached, "kernels": kernels, "folder": cached.parent}[part])
+    assert _loader.find_binding().read_text() == ""
+
+
+@pytest.mark.parametrize("expose", EXPOSURES)
+@pytest.mark.parametrize("level", [1, 2])
+def test_cache_that_another_user_can_write_is_refused(cached, expose, level):
+    expose(cached.parents[level])
+    with pytest.raises(ImportError, match=re.escape(f"can write to {cached.parents[level]})")):
+        _loader.find_binding()
+
+
+def test_cache_under_a_folder_like_tmp(cached):
+    cached.parents[2].chmod(0o1777)
+    assert _loader.find_binding().read_text() == "cached"
+
+
+def test_link_in_place_of_the_lock(cached, tmp_path):
+    lock, letter = Path(f"{cached.parent}.lock"), tmp_path / "letter"
+    letter.write_text("keep this")
+    cached.unlink(), lock.unlink(), lock.symlink_to(letter)
+    with pytest.raises(ImportError, match="symbolic link"):
+        _loader.find_binding()
+    assert letter.read_text() == "keep this"
+
+
+def test_advice_for_an_old_cpp_library():
+    complaint = "/conda/lib/libstdc++.so.6: version `GLIBCXX_3.4.32' not found (required by x.so)"
+    assert "conda install" in _native._remedy(complaint)
