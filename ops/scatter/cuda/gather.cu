@@ -55,6 +55,86 @@ __global__ void gather_rows(const Array values, const Array output, const Select
   group.check(order);
 }
 
+constexpr int kFlatVectors = 2;  // of a thread
+
+// For a compact form whose rows are unaligned, and wider than a vector. A vector is then four
+// neighbouring elements of the output, from one row or two.
+__global__ void gather_flat(const Array values, const Array output, const uint32_t* counts,
+                            const Divisor<int32_t> by_width,
+                            const __grid_constant__ RowOrder order) {
+  const int32_t width = order.width, size = order.rows * width;
+  const auto start_of = [](int vector) -> int32_t {
+    return 4 * ((blockIdx.x * kFlatVectors + vector) * kBlock + threadIdx.x);
+  };
+  int32_t columns[kFlatVectors];
+  Entry entries[kFlatVectors][2];
+#pragma unroll
+  for (int v = 0; v < kFlatVectors; ++v) {
+    const int32_t at = min_of(start_of(v), size - 1), row = by_width.quotient(at);
+    columns[v] = at - row * width;
+    entries[v][0] = {order.index, uint32_t(row)};
+    entries[v][1] = {order.index, min_of<uint32_t>(row + 1, order.rows - 1)};
+  }
+  // Calls `body(vector, element, key, column)` for those that are not padding.
+  const auto for_elements = [&](auto body) {
+#pragma unroll
+    for (int n = 0; n < 4 * kFlatVectors; ++n) {
+      const int v = n / 4, column = columns[v] + n % 4;
+      const Entry entry = column < width ? entries[v][0] : entries[v][1];
+      if (entry.is_below(order.segments))
+        body(v, n % 4, entry.words.x, column < width ? column : column - width);
+    }
+  };
+  Pack<float, 4> results[kFlatVectors];
+  visit_stored<float>(values.dtype, [&]<class T>(T) {
+    Pack<T, 4> stored[kFlatVectors] = {};
+    for_elements([&](int v, int i, uint32_t key, int column) {
+      stored[v][i] = values.as<const T>()[key * width + column];
+    });
+#pragma unroll
+    for (int v = 0; v < kFlatVectors; ++v) results[v] = convert_pack<float>(stored[v]);
+  });
+  if (counts) {
+    for_elements(
+        [&](int v, int i, uint32_t key, int) { results[v][i] *= 1.f / max_of(counts[key], 1); });
+  }
+#pragma unroll
+  for (int v = 0; v < kFlatVectors; ++v) {
+    if (start_of(v) + 4 <= size) {
+      store_row(output, start_of(v), results[v]);
+    } else {
+#pragma unroll
+      for (int i = 0; i < 3; ++i) {
+        if (start_of(v) + i < size) output.set(start_of(v) + i, results[v][i]);
+      }
+    }
+    if (order.alarm && entries[v][0].is_beyond(order.index, order.segments)) *order.alarm = 1;
+  }
+}
+
+bool gathers_flat(const Gather& p, const RowOrder& order) {
+  const bool possible = order.is_compact && !p.winners && order.width > 4 && order.width % 4;
+  return choose<bool>({
+      {true, "scatter.cuda.flat_gather", possible, order.layout.row_elements() >= 1 << 20},
+      {false, "scatter.cuda.gather_by_rows", true},
+  });
+}
+
+void gather(const Gather& p, int* alarm, Stream stream) {
+  const RowOrder order(p.members, p.values.dtype, cut_for_moving(p.members.layout.width), false,
+                       alarm);
+  if (gathers_flat(p, order)) {
+    return launch(gather_flat, grid_for(ceil_div(order.layout.row_elements(), 4 * kFlatVectors)),
+                  stream, p.values, p.output, p.counts, Divisor<int32_t>(order.width), order);
+  }
+  const auto by_rows = [&]<class Form>(Form) {
+    launch(p.winners || p.counts ? gather_rows<Form, false> : gather_rows<Form, Form::kIsCompact>,
+           order.grid(), stream, p.values, p.output, {p.winners, p.counts}, order);
+  };
+  is_float(p.values.dtype) ? visit_form<Cut::aligned>(order, by_rows)
+                           : by_rows(Form<int64_t, Cut::single, false>{});
+}
+
 template <class Form, class Value = typename Form::Value>
 __global__ void differentiate_rows(const Array softmax, const Array backprop, const Value* sums,
                                    bool log, const Array gradient,
@@ -84,16 +164,7 @@ __global__ void differentiate_rows(const Array softmax, const Array backprop, co
 
 void run_on_cuda(const Gather& p, void*, Stream stream) {
   Checking checking(p.checks, stream);
-  if (p.output) {
-    const RowOrder order(p.members, p.values.dtype, cut_for_moving(p.members.layout.width), false,
-                         checking.hand_over());
-    const auto gather = [&]<class Form>(Form) {
-      launch(p.winners || p.counts ? gather_rows<Form, false> : gather_rows<Form, Form::kIsCompact>,
-             order.grid(), stream, p.values, p.output, {p.winners, p.counts}, order);
-    };
-    is_float(p.values.dtype) ? visit_form<Cut::aligned>(order, gather)
-                             : gather(Form<int64_t, Cut::single, false>{});
-  }
+  if (p.output) gather(p, checking.hand_over(), stream);
   checking.finish();
 }
 

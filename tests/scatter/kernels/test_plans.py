@@ -216,6 +216,7 @@ def test_every_strategy_runs(on_gpu):
     choices |= calls.messages_by_every_plan(
         on_gpu, nodes, index[::-1].copy(), index, SEGMENTS, "sum"
     )
+    choices |= calls.gather_by_every_plan(on_gpu, nodes[:, :7].copy(), index, 0, (len(index), 7))
     assert_every_strategy_ran(choices)
 
 
