@@ -1,9 +1,10 @@
 import numpy as np
-import PyOpenColorIO as ocio
 import pytest
 
 import tf_fastops as fo
 from support import rejected
+
+ocio = pytest.importorskip("PyOpenColorIO")
 
 rng = np.random.default_rng(0)
 TABLE = rng.uniform(-0.1, 1.2, (5, 5, 5, 3)).astype(np.float32)

@@ -15,6 +15,7 @@ RUNNERS = {"m.tflite": litert_runner, "m.onnx": onnx_runner}
 
 
 def check_export(model, x, path, tolerance=1e-4):
+    pytest.importorskip("tf2onnx" if path.suffix == ".onnx" else "ai_edge_litert")
     fo.export(model, path)
     (y,) = RUNNERS[path.name](path)(x=x).values()
     assert np.linalg.norm(y - model(x)) < tolerance * np.linalg.norm(y)

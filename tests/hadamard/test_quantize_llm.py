@@ -1,5 +1,6 @@
 """The example, on a tiny Llama of random weights in Hugging Face's layout."""
 
+import importlib.util
 import json
 import sys
 from pathlib import Path
@@ -31,6 +32,8 @@ CONFIG = {
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
+    if not importlib.util.find_spec("keras_hub"):  # only the example can import it
+        pytest.skip("could not import keras_hub")
     rng = np.random.default_rng(0)
     shapes = {f"layers.0.{name}": shape for name, shape in MATRICES.items()}
     weights = {n: rng.normal(size=s) / 8 for n, s in (shapes | {"embed_tokens": (40, 64)}).items()}

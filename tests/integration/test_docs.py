@@ -17,6 +17,8 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run(page, tmp_path, monkeypatch):
+    if package := {"export.md": "tf2onnx", "photographs.md": "PyOpenColorIO"}.get(page):
+        pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "examples.py"
     script.write_text("\n".join(EXAMPLES[page]))

@@ -24,6 +24,8 @@ PUBLIC = dict(public(fo))
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_example(name, tmp_path, monkeypatch):
+    if name in ("read_lut", "write_lut"):
+        pytest.importorskip("PyOpenColorIO")
     monkeypatch.chdir(tmp_path)
     given = {"fo": fo, "tf": tf, "np": np, "keras": keras}
     runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)

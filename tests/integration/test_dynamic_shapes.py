@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -116,6 +117,8 @@ def unless_xla_cannot_lay_out(device):
     try:
         yield
     except tf.errors.InternalError as error:
+        if "GPU" in device and re.search("dynamic_padder.* select\\(", error.message):
+            pytest.xfail("XLA cannot pad its own select in this cond on a GPU")
         if "GPU" not in device or "end-of-post-layout_assignment" not in error.message:
             raise
         own_ops = _by_batch(

@@ -4,12 +4,9 @@ import struct
 
 import numpy as np
 import pytest
-import pyvips
-import tifffile
 from PIL import ExifTags, Image, PngImagePlugin
 
-from integration.test_photos import ALPHA, DEEP, SCENE, copy_of
-from tf_fastops_cli import photos
+from integration.test_photos import ALPHA, DEEP, SCENE, copy_of, photos, pyvips, tifffile
 
 PICTURE = Image.fromarray(SCENE)
 MOTION = (

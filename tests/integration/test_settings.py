@@ -10,6 +10,7 @@ _SCRIPT = """
 import json, shutil, sys, traceback
 import tensorflow as tf
 
+tf.config.experimental.enable_tensor_float_32_execution(False)
 tf.function(lambda x: x + 1, jit_compile=True)(tf.ones(1))
 for name in [name for name in sys.modules if name.startswith("tensorflow.lite")]:
     sys.modules[name] = None  # importing it now fails

@@ -122,7 +122,7 @@ def test_forward_accumulator(case, device, traced):
 
 
 @pytest.mark.slow
-def test_v1_graphs_run_through_a_bare_load_op_library(tmp_path):
+def test_v1_graphs_run_through_a_bare_load_op_library(tmp_path, full_precision):
     with tf.Graph().as_default() as graph:
         for name, case in CASES.items():
             inputs = [tf.compat.v1.placeholder_with_default(t, t.shape) for t in case.tensors()]
@@ -135,6 +135,7 @@ def test_v1_graphs_run_through_a_bare_load_op_library(tmp_path):
         sys.modules["tf_fastops"] = None  # importing it now fails
         import numpy as np, tensorflow.compat.v1 as tf
         tf.disable_eager_execution()
+        tf.config.experimental.enable_tensor_float_32_execution(False)
         library = tf.load_op_library(sys.argv[1])
         os.chdir(sys.argv[2])
         graph = tf.GraphDef.FromString(pathlib.Path("graph.pb").read_bytes())
