@@ -1,6 +1,7 @@
 """The benchmark's tasks and bookkeeping, on small input. No test depends on a time."""
 
 import json
+import os
 
 import pytest
 import tensorflow as tf
@@ -130,6 +131,7 @@ def test_device_time_of_tensorflows_kernels(gpu):
     assert [kernel.times for kernel in row["figures"][report.OURS]["kernels"]] == [1]
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="ASan's shadow takes memory too")
 def test_memory_that_a_call_takes():
     assert 90e6 < clocks.rise_in_resident_bytes(lambda: b"x" * 10**8) < 110e6
 
