@@ -2,6 +2,7 @@
 // the large tensor, streams.
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "core/strategy.h"
@@ -113,9 +114,42 @@ bool gather_shares(const Gather& p, const Threads& threads) {
   });
 }
 
+// Listing a row of a few words costs more than copying it.
+template <int kWords>
+bool gather_unlisted(const Gather& p, const Threads& threads) {
+  using Row = std::array<uint32_t, kWords>;
+  const Layout& layout = p.members.layout;
+  std::atomic<bool> clean = true;
+  const auto copy = [&](int64_t begin, int64_t end) HWY_ATTR {
+    const Row *values = p.values.as<Row>(), zeros{};
+    Row* output = p.output.as<Row>();
+    const int64_t keys = layout.keys;
+    p.members.index.visit([&](const auto* index) HWY_ATTR {
+      bool all_join = true;
+      for (int64_t row = begin; row < end; ++row) {
+        __builtin_prefetch(index + row + kMatrixRows);
+        const bool joins = in_range(index[row], keys);
+        all_join &= joins;
+        output[row] = *(joins ? values + index[row] : &zeros);
+      }
+      if (!all_join) clean = false;
+    });
+  };
+  parallel_ranges(threads, layout.rows, part_size(1 << 17, 4), copy);
+  return clean;
+}
+
 inline bool gather(const Gather& p, const Threads& threads) {
   const int size = size_of(p.values.dtype);
   if (size == 1) reject_dtype(p.values.dtype);
+  const int64_t row_bytes = p.members.layout.width * size;
+  const bool is_short = p.members.layout.is_matrix() && !p.winners && !p.counts &&
+                        row_bytes % 4 == 0 && row_bytes <= 16;
+  if (choose<bool>({{true, "scatter.cpu.unlisted_gather", is_short},
+                    {false, "scatter.cpu.listed_gather", true}})) {
+    return std::array{gather_unlisted<1>, gather_unlisted<2>, gather_unlisted<3>,
+                      gather_unlisted<4>}[row_bytes / 4 - 1](p, threads);
+  }
   if (p.counts) return (size == 8 ? gather_shares<double> : gather_shares<float>)(p, threads);
   return (size == 2   ? gather_words<uint16_t>
           : size == 4 ? gather_words<uint32_t>
