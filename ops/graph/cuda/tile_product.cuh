@@ -10,6 +10,17 @@ namespace fastops::segment_products {
 inline constexpr int kChunkBytes = 16;  // a thread copies this much at once
 inline constexpr int kStrip = 8;        // and gives out sums in strips of this many
 
+// Starts to copy a chunk into shared memory, or zeros if it is not valid.
+__device__ __forceinline__ void fetch_chunk(uint32_t to, const void* from, bool is_valid) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(is_valid ? kChunkBytes : 0));
+#else
+  *static_cast<uint4*>(__cvta_shared_to_generic(to)) =
+      is_valid ? *static_cast<const uint4*>(from) : uint4{};
+#endif
+}
+
 // A thread's share of a tile: one chunk, in each of several rows.
 template <class T, int kRows, int kColumns, int kPitch, int kThreads>
 struct Share {
@@ -26,7 +37,7 @@ struct Share {
     if (width % kChunk == 0) {
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        fetch_aligned(first + pass * kRowStep * kPitch, from(pass), valid(pass) > 0);
+        fetch_chunk(shared_address(first + pass * kRowStep * kPitch), from(pass), valid(pass) > 0);
       }
       return;
     }
@@ -37,16 +48,6 @@ struct Share {
         first[pass * kRowStep * kPitch + i] = i < valid(pass) ? from(pass)[i] : T(0.f);
       }
     }
-  }
-
- private:
-  __device__ __forceinline__ static void fetch_aligned(T* to, const T* from, bool is_valid) {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(is_valid ? kChunkBytes : 0));
-#else
-    *reinterpret_cast<uint4*>(to) = is_valid ? *reinterpret_cast<const uint4*>(from) : uint4{};
-#endif
   }
 };
 

@@ -59,11 +59,6 @@ __device__ __forceinline__ void await_products(float (&sums)[64]) {
   for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }
 
-__device__ __forceinline__ void fetch_chunk(uint32_t to, const void* from, bool is_valid) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-               "r"(is_valid ? kChunkBytes : 0));
-}
-
 // Through shared memory, which must be free, so that a lane stores whole chunks.
 template <class T>
 __device__ __forceinline__ void store_sums(const SegmentMatmul& p, const Piece& piece, int first,
