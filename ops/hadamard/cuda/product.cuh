@@ -6,7 +6,7 @@
 namespace fastops::hadamard {
 
 // The tile is a matrix of `order` rows, each `run` long, for each transform in it. A *group* is
-// four neighbouring columns of one of them.
+// four neighbouring columns of one of them, or one column if its runs are shorter.
 template <class A>
 struct Product {
   const A* matrix;  // [i / 4][k][i % 4]
@@ -19,10 +19,13 @@ struct Product {
         strategy(strategy),
         order(pass.order),
         run_bits(pass.run_bits()),
-        groups(ceil_div(pass.tile_size(), 4 * order)),
+        groups(pass.tile_size() / (run_bits < 2 ? order : 4 * order)),
         by_pairs(ceil_div(groups, 2)),
         by_octets(ceil_div(groups, 8)),
         by_row_groups(ceil_div(order, 4)) {}
+
+  // Short runs under a large base wait for its entries, so lanes share them, and more warps come.
+  FASTOPS_INLINE bool is_bound_by_matrix() const { return run_bits < 2 && order >= 64; }
 
   __device__ __forceinline__ void run(const Pass& pass, const Tile& tile, const A* shared) const {
 #if __CUDA_ARCH__ >= 800
@@ -72,13 +75,15 @@ struct Product {
   // For runs of one or two. A thread takes four rows of two columns, or of two transforms.
   __device__ __forceinline__ void in_short_runs(const Pass& pass, const Tile& tile,
                                                 const A* shared) const {
-    const int size = pass.tile_size(), items = ceil_div(size, 2 * order) * by_row_groups.value;
+    const int size = pass.tile_size(), items = by_pairs.value * by_row_groups.value;
+    const bool shares = is_bound_by_matrix();
     for (int item = threadIdx.x; item < items; item += blockDim.x) {
-      const int row = 4 * by_row_groups.remainder(item);
-      const int left = 2 * order * by_row_groups.quotient(item);
+      const int row = 4 * (shares ? by_pairs.quotient(item) : by_row_groups.remainder(item));
+      const int left =
+          2 * order * (shares ? by_pairs.remainder(item) : by_row_groups.quotient(item));
       const int right = run_bits ? left + 1 : min_of(left + order, size - order);
       A sums[2][4] = {}, held[8];
-#pragma unroll 4
+#pragma unroll 8
       for (int k = 0; k < order; ++k) {
         const auto signs = load_pack<4>(matrix + row * order + 4 * k);
         const A x[] = {shared[swizzle(left + (k << run_bits))],

@@ -95,7 +95,7 @@ __device__ __forceinline__ void load_tile(const Pass& pass, const Tile& tile, in
       T stored[kAtOnce] = {};
 #pragma unroll
       for (int r = 0; r < kAtOnce; ++r) {
-        const int i = position(done) + r / 4 * 128 + r % 4;
+        const int i = position(done + r);
         if (tile.holds(i)) stored[r] = pass.from.as<T>()[tile.origin + tile.offset(i)];
       }
 #pragma unroll
