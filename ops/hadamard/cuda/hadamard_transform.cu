@@ -122,20 +122,22 @@ void run_passes(const Transform& p, const CudaBuffers& buffers, Stream stream) {
   if (p.has_base) upload_matrix(p, matrix, stream);
   for (const Pass& pass : plan.passes) {
     const int size = round_up(pass.tile_size(), 1 << kWarpTileBits);
-    const Grid grid{pass.tiles(), size / kHeld, size * int{sizeof(A)}};
+    const auto grid_of = [&](int held) {
+      return Grid{pass.tiles(), held / kHeld, held * int{sizeof(A)}};
+    };
     if (pass.has_base) {
-      launch(base_kernel<A>, grid, stream, pass, Product<A>(pass, matrix, plan.product));
+      const Product<A> product(pass, matrix, plan.product);
+      const int least = product.is_bound_by_matrix() ? 1 << kLargestDoubleTileBits : 0;
+      launch(base_kernel<A>, grid_of(max_of(size, least)), stream, pass, product);
     } else {
-      launch(sylvester_kernel_for<A>(size), grid, stream, pass);
+      launch(sylvester_kernel_for<A>(size), grid_of(size), stream, pass);
     }
   }
 }
 
-// A T4's, which has the least of any, stands in where there is no GPU to ask.
 int ask_least_shared_bytes() {
-  constexpr int kOfT4 = 64 << 10;
   int count = 0, least = INT32_MAX;
-  if (cudaGetDeviceCount(&count) != cudaSuccess) return cudaGetLastError(), kOfT4;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return cudaGetLastError(), kSharedBytesOfT4;
   for (int device = 0, bytes; device < count; ++device) {
     check_cuda(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     least = min_of(least, bytes);

@@ -42,7 +42,7 @@ int cuda_matrix_bytes(const Transform& p) {
 }  // namespace
 
 #ifndef FASTOPS_WITH_CUDA
-int least_shared_bytes() { return 0; }
+int least_shared_bytes() { return kSharedBytesOfT4; }
 #endif
 
 CudaBuffers::CudaBuffers(const Transform& p, void* scratch) {

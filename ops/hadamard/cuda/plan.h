@@ -10,6 +10,9 @@ namespace fastops::hadamard {
 // input k.
 constexpr int packed_entries(int order) { return (order + 3) / 4 * 4 * order; }
 
+// A T4's, which has the least of any. It stands in where there is no GPU to ask.
+inline constexpr int kSharedBytesOfT4 = 64 << 10;
+
 // The most shared memory that a block can have on every GPU of this process. XLA sizes the scratch
 // before it knows which one will run the call.
 int least_shared_bytes();

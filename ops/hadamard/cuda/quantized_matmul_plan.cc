@@ -34,7 +34,7 @@ MatmulTiling tiling_for(const QuantizedMatmul& p, int64_t rows) {
   const int resident = t.x_tiles >= 4 ? 8 : 16;
   t.warps_along = min_of(power_within(kMultiprocessors * resident / tiles, resident),
                          std::bit_ceil<uint32_t>(t.steps(p.row_bytes)));
-  if (t.shared_bytes(p.length) > least_shared_bytes()) t.warps_along = ceil_div(t.warps_along, 2);
+  if (t.shared_bytes(p.length) > least_shared_bytes()) t.warps_along /= 2;
   if (tiles > kMultiprocessors) t.warps_across = max_of(4 / t.warps_along, 1);
   t.splits = ceil_div(p.row_bytes, t.steps(p.row_bytes) * t.chunks() * MatmulTiling::kChunkBytes);
   return t;
