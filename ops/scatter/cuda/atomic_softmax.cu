@@ -121,7 +121,7 @@ void softmax_by_atomics(const Softmax& p, const AtomicBuffers& buffers, int* ala
 
   fill({buffers.cells, size, uint32_t(Outdoing::kNothing)}, {buffers.sums, size << repeats}, stream,
        gate);
-  const RowOrder comparing(p.members, p.dtype, Cut::single, true, nullptr);
+  const RowOrder comparing(p.members, p.dtype, Cut::single, true, alarm);
   visit_form<Cut::single, false>(comparing, [&]<class Form>(Form) {
     collect<Form>(comparing, PlainRows{p.src()}, Outdoing{}, {.cells = buffers.cells, .gate = gate},
                   stream);
@@ -129,10 +129,8 @@ void softmax_by_atomics(const Softmax& p, const AtomicBuffers& buffers, int* ala
   const Powers powers{p.src(), ranks, gate};
   const AddingInFixedPoint exactly{{}, ldexpf(1, 63 - ceil_log2(layout.rows))};
   if (repeats) {
-    RowOrder checking = comparing;
-    checking.alarm = alarm;
-    visit_form<Cut::single, false>(checking, [&]<class Form>(Form) {
-      collect<Form>(checking, powers, exactly, {buffers.sums}, stream);
+    visit_form<Cut::single, false>(comparing, [&]<class Form>(Form) {
+      collect<Form>(comparing, powers, exactly, {buffers.sums}, stream);
     });
   } else {
     add_up<false>(adding, powers, {.cells = buffers.sums, .gate = gate}, stream);
