@@ -21,6 +21,8 @@ class CellCache {
 
   // The block must synchronise before it offers any.
   __device__ __forceinline__ CellCache(Slots* slots, bool is_used) : slots_(*slots) {
+#pragma unroll
+    for (int i = 0; i < kVector; ++i) held_[i] = Op::kNothing;
     for (int slot = threadIdx.x; is_used && slot < kSlots; slot += kBlock) {
       slots_.owners[slot] = slots_.last_asked[slot] = kNone;
 #pragma unroll
@@ -47,7 +49,7 @@ class CellCache {
   __device__ __forceinline__ void put_down() {
 #pragma unroll
     for (int i = 0; i < kVector; ++i) {
-      if (held_slot_ != kNone) Op::send(slots_.cells[i] + held_slot_, held_[i]);
+      if (held_[i] != Op::kNothing) Op::send(slots_.cells[i] + held_slot_, held_[i]);
       held_[i] = Op::kNothing;
     }
   }
