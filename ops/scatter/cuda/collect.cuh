@@ -42,6 +42,7 @@ struct Collection {
   uint32_t* counts = nullptr;  // of each key's rows
   const int* gate = nullptr;   // if there is one, nothing happens while it is 0
   uint32_t size = 0;
+  CellReads reads = CellReads::none;
   int64_t groups_at_once = 0;
 };
 
@@ -83,6 +84,20 @@ __device__ __forceinline__ void send_runs(bool (&due)[kRows], const Offset (&at)
   }
 }
 
+// Drops what would not raise its cell. Cells only rise, so a stale one costs no more than an
+// atomic.
+template <class Rows>
+__device__ __forceinline__ void drop_outdone(const Collection& job, const Rows& group,
+                                             typename Rows::Elements<int32_t>& cells) {
+  if (job.reads == CellReads::none) return;
+  if (job.reads == CellReads::of_repeated_keys && !group.repeats_a_key()) return;
+  typename Rows::Elements<int32_t> held;
+  group.look_up(static_cast<const int32_t*>(job.cells), group.in_keys, held);
+  group.for_elements([&](int row, int i) {
+    if (cells[row][i] <= held[row][i]) cells[row][i] = Outdoing::kNothing;
+  });
+}
+
 using Counting = Adding<uint32_t>;
 
 // Calls `send` with cells and `count` with counts, each after their place.
@@ -100,6 +115,7 @@ __device__ __forceinline__ void collect_group(const RowOrder& order, const Sourc
     cells[row][i] = group.is_in_row(row, i) ? op.of(values[row][i]) : Op::kNothing;
     due[row] = group.joins[row];
   });
+  if constexpr (std::is_same_v<Op, Outdoing>) drop_outdone(job, group, cells);
   send_runs<Op>(due, group.in_keys, cells, send);
   if (job.counts && seat.vector == 0) {
     Pack<uint32_t, 1> ones[Rows::kRows];
@@ -174,8 +190,9 @@ template <class Form, class Op, class Source>
 void collect(const RowOrder& order, const Source& source, const Op& op, Collection job,
              Stream stream) {
   job.size = order.layout.key_elements();
+  if constexpr (std::is_same_v<Op, Outdoing>) job.reads = cell_reads(order.layout);
   if constexpr (Form::kIsCompact) {
-    if (!job.gate && !caches_cells(order.layout))
+    if (!job.gate && !caches_cells(order.layout, job.reads))
       return launch(collect_rows<Form, Op, Source>, order.grid(), stream, job, op, source, order);
   }
   const int64_t blocks = gpu_limits().multiprocessors * kCachingBlocks<Form, Source>;

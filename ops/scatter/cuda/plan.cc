@@ -197,11 +197,21 @@ bool atomics_win(const Segmented& p, const Reduced& output) {
 }
 
 // Without a cache, a chain of atomics may be as long as the input, and lose digits.
-bool caches_cells(const Layout& layout) {
+bool caches_cells(const Layout& layout, CellReads reads) {
   const bool has_long_segments = layout.rows >= 256 * layout.keys;
   return choose<bool>({
-      {false, "scatter.cuda.uncached_cells", !has_long_segments, layout.rows < 1 << 18},
+      {false, "scatter.cuda.uncached_cells", !has_long_segments,
+       layout.rows < 1 << 18 || reads == CellReads::of_repeated_keys},
       {true, "scatter.cuda.cached_cells", true},
+  });
+}
+
+CellReads cell_reads(const Layout& layout) {
+  const bool pays = layout.rows >= 8 * layout.keys && layout.row_elements() >= 1 << 21;
+  return choose<CellReads>({
+      {CellReads::all, "scatter.cuda.reads_all_cells", true, pays && layout.width < 16},
+      {CellReads::of_repeated_keys, "scatter.cuda.reads_repeated_cells", true, pays},
+      {CellReads::none, "scatter.cuda.reads_no_cells", true},
   });
 }
 

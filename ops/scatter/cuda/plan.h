@@ -46,6 +46,16 @@ enum class EdgeAccess {
   through_order,
 };
 
+// Which cells a collection of extremes reads before it sends to them. In a long segment, few rows
+// outdo all those before them.
+enum class CellReads {
+  all,  // wins on narrow rows, where an atomic serves few columns
+  // Those of a thread that meets a key twice. On wide rows this spares a hub its queue of atomics,
+  // and costs less than a cache.
+  of_repeated_keys,
+  none,
+};
+
 enum class SortStrategy {
   // One launch: each block owns a range of keys, and picks its rows out of the whole index. Wins
   // while the index is so small that every block can read it from the L2 cache.
@@ -154,7 +164,8 @@ bool must_repeat(const Segmented& p);
 bool allows_atomics(const Segmented& p);
 bool atomics_win(const Segmented& p, const Reduced& output);
 // Whether each block of a collection keeps some cells in shared memory.
-bool caches_cells(const Layout& layout);
+bool caches_cells(const Layout& layout, CellReads reads);
+CellReads cell_reads(const Layout& layout);
 // See row_order.cuh. `nodes` are the rows of a table that messages come from.
 bool suits_compact_form(const Layout& layout, DType dtype, int64_t nodes);
 

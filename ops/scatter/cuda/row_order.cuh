@@ -183,6 +183,16 @@ struct Group {
     }
   }
 
+  __device__ __forceinline__ bool repeats_a_key() const {
+    bool repeats = false;
+#pragma unroll
+    for (int i = 1; i < kRows; ++i) {
+#pragma unroll
+      for (int earlier = 0; earlier < i; ++earlier) repeats |= keys[i] == keys[earlier];
+    }
+    return repeats;
+  }
+
   __device__ __forceinline__ bool is_in_row(int row, int i) const {
     return !kInWindows || uint32_t(columns[row] + i) < uint32_t(width);
   }
