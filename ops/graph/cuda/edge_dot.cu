@@ -55,7 +55,8 @@ void launch_dots(const EdgeDot& p, int* alarm, Stream stream) {
   // On large input a lane takes more vectors, which leaves fewer idle and spares shuffles.
   const bool is_large = dots * vectors >= part_size(1 << 17, 8);
   const int bits = ceil_log2(vectors), load_bits = !is_large ? 1 : kVector < 4 ? 3 : 1 + (bits > 4);
-  const int lane_bits = clamp(bits - load_bits, min_of(bits, 1), 5);
+  const int least_lane_bits = is_large && vectors <= 3 ? 0 : min_of(bits, 1);
+  const int lane_bits = clamp(bits - load_bits, least_lane_bits, 5);
   const int64_t each = ceil_div<int64_t>(vectors, 1 << lane_bits);
   launch(each > 4 ? edge_dot < Stored, kVector,
          kVector < 4 ? 8 : 4 >
