@@ -1,5 +1,6 @@
 // The loops over columns. They call the policies' scalar arithmetic, and the compiler makes vector
-// code of it, so the width of a row cannot change its result.
+// code of it, so the width of a row cannot change its result. Only the widening sum is written in
+// Highway, with the same steps.
 #include "scatter/cpu/cells.h"
 
 #ifdef __clang__
