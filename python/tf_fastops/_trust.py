@@ -29,8 +29,10 @@ def _is_open_to_others(path: Path) -> bool:
         return True
     if status.st_mode & stat.S_ISVTX and path.is_dir():  # as /tmp: an entry is its owner's
         return False
-    if status.st_mode & (stat.S_IWOTH | stat.S_IWGRP) != stat.S_IWGRP:
-        return bool(status.st_mode & stat.S_IWOTH)
+    if status.st_mode & stat.S_IWOTH:
+        return True
+    if not status.st_mode & stat.S_IWGRP:  # with an access list, this bit caps all its entries
+        return False
     writes_package = status.st_gid == package.st_gid and package.st_mode & stat.S_IWGRP
     return _has_access_list(path) or not (writes_package or _is_own_group(status.st_gid))
 

@@ -4,10 +4,13 @@ They run the real CMake. A stand-in for the compiler keeps them quick; scripts/c
 the real one.
 """
 
+import getpass
+import grp
 import os
 import re
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import sysconfig
@@ -202,7 +205,18 @@ def share_with_a_group(path):
     path.chmod(0o775)
 
 
-EXPOSURES = [lambda path: path.chmod(0o757), give_away, share_with_a_group]
+def share_by_an_access_list(path):
+    """As `setfacl -m u:12345:rwx`: Linux's version 2, then each entry's tag, rights and user."""
+    owner, user, group, mask, others = 1, 2, 4, 16, 32
+    entries = [(owner, 7, -1), (user, 7, 12345), (group, 5, -1), (mask, 7, -1), (others, 5, -1)]
+    listed = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, "system.posix_acl_access", listed)
+    except OSError as error:
+        pytest.skip(f"no access lists here: {error}")
+
+
+EXPOSURES = [lambda path: path.chmod(0o757), give_away, share_with_a_group, share_by_an_access_list]
 
 
 @pytest.mark.parametrize("expose", EXPOSURES)
@@ -219,6 +233,14 @@ def test_cache_that_another_user_can_write_is_refused(cached, expose, level):
     expose(cached.parents[level])
     with pytest.raises(ImportError, match=re.escape(f"can write to {cached.parents[level]})")):
         _loader.find_binding()
+
+
+def test_cache_that_only_the_users_own_group_can_write(cached):
+    if grp.getgrgid(cached.stat().st_gid).gr_name != getpass.getuser():
+        pytest.skip("this user has no group of their own")
+    for path in (cached, *cached.parents[:3]):
+        path.chmod(0o775)
+    assert _loader.find_binding().read_text() == "cached"
 
 
 def test_cache_under_a_folder_like_tmp(cached):
