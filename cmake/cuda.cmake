@@ -28,25 +28,30 @@ endif()
 if(NOT "${CMAKE_CUDA_ARCHITECTURES}" STREQUAL "")
   string(REPLACE ";" " " cuda_architectures "${CMAKE_CUDA_ARCHITECTURES}")
 else()
-  # Any GPU may come. Each major version needs machine code of its own, but most kernels use nothing
-  # newer than 8.0, so one pass of the front end, the slower half of nvcc, serves all from there on.
-  # A target with the property USES_COMPUTE_90 has its second pass for 9.0 instead.
-  set(modern ${FASTOPS_OFFERED_ARCHITECTURES})
-  list(FILTER modern INCLUDE REGEX "^(80|90|100|120)$")
-  list(SORT modern COMPARE NATURAL)
-  list(JOIN modern ",sm_" codes)
-  string(REPLACE "80,sm_" "" newer "${codes}")
-  set(split "$<BOOL:$<TARGET_PROPERTY:USES_COMPUTE_90>>")
-  set(usual "$<COMPILE_LANGUAGE:CUDA>,$<NOT:$<BOOL:$<TARGET_PROPERTY:HAS_OWN_ARCHITECTURE>>>")
-  add_compile_options(
-    "$<$<AND:${usual}>:-DFASTOPS_SHARED_PTX>"
-    "$<$<AND:${usual}>:-gencode=arch=compute_75,code=sm_75>"
-    "$<$<AND:${usual},$<NOT:${split}>>:-gencode=arch=compute_80,code=[sm_${codes},compute_80]>"
-    "$<$<AND:${usual},${split}>:-gencode=arch=compute_75,code=sm_80>"
-    "$<$<AND:${usual},${split}>:-gencode=arch=compute_90,code=[sm_${newer},compute_90]>")
-  string(JOIN " " cuda_architectures 75 ${modern})
+  # Any GPU may come. Each major version needs machine code of its own.
+  set(majors ${FASTOPS_OFFERED_ARCHITECTURES})
+  list(FILTER majors INCLUDE REGEX "^(75|80|90|100|120)$")
+  list(SORT majors COMPARE NATURAL)
+  list(JOIN majors " " cuda_architectures)
   set(CMAKE_CUDA_ARCHITECTURES OFF)
 endif()
+
+# Says that a target's kernels use nothing newer than this architecture. In a build for any GPU, one
+# pass of nvcc's front end, its slower half, then serves all from there on, and one more the older.
+function(cuda_features_up_to newest target)
+  if(NOT majors)
+    return()
+  endif()
+  set(options -DFASTOPS_SHARED_PTX -gencode=arch=compute_${newest},code=compute_${newest})
+  foreach(major IN LISTS majors)
+    if(major LESS newest)
+      list(APPEND options -gencode=arch=compute_75,code=sm_${major})
+    else()
+      list(APPEND options -gencode=arch=compute_${newest},code=sm_${major})
+    endif()
+  endforeach()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+endfunction()
 
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)

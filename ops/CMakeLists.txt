@@ -10,29 +10,73 @@ add_library(kernel_options INTERFACE)
 target_include_directories(kernel_options INTERFACE .)
 target_include_directories(kernel_options SYSTEM INTERFACE "${HIGHWAY_INCLUDE}")
 target_compile_definitions(kernel_options INTERFACE HWY_HEADER_ONLY)
+# The host code of CUDA files only launches kernels, so -O1 serves it.
 target_compile_options(kernel_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-fwrapv;-fno-math-errno;-fno-trapping-math>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all;-Xcompiler=-O1>")
 
 add_library(kernels SHARED)
-set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels
-  UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_target_properties(kernels PROPERTIES OUTPUT_NAME tf_fastops_kernels)
 
 # Compiles files as one, so their private names must differ. Headers take most of a small file's time.
-function(compile_together group)
+# A file stays in the first group that names it.
+function(compile_together target group)
   file(GLOB files CONFIGURE_DEPENDS ${ARGN})
-  list(FILTER files EXCLUDE REGEX "/(atomic|warpgroup)[a-z_]*\\.cu$") # these have targets of their own
-  target_sources(kernels PRIVATE ${files})
+  list(REMOVE_ITEM files "" ${grouped})
+  target_sources(${target} PRIVATE ${files})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
+  set(grouped ${grouped} ${files} PARENT_SCOPE)
 endfunction()
 
-compile_together(core registry.cc core/*.cc core/cpu/*.cc)
-compile_together(bilateral bilateral/*.cc bilateral/*/*plan.cc)
-compile_together(hadamard hadamard/*.cc hadamard/*/*plan.cc)
-compile_together(scatter scatter/*.cc scatter/cpu/plan.cc scatter/cpu/scalar/*.cc)
-compile_together(scatter_for_gpu scatter/cuda/*.cc)
-compile_together(graph graph/*.cc)
-compile_together(neighbours_and_products graph/neighbour_ops.cc graph/segment_matmul.cc)
+function(add_part name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PRIVATE kernel_options)
+  target_link_libraries(kernels PRIVATE ${name})
+endfunction()
+
+if(FASTOPS_CUDA)
+  target_compile_definitions(kernel_options INTERFACE
+    FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")
+
+  # Atomics of four floats came with 9.0.
+  add_part(atomics)
+  cuda_features_up_to(90 atomics)
+  compile_together(atomics atomics scatter/cuda/atomic*.cu graph/cuda/atomics.cu)
+
+  # Only 9.0 has `wgmma`, and only under its own name.
+  list(APPEND grouped "${CMAKE_CURRENT_SOURCE_DIR}/graph/cuda/warpgroup_product.cu")
+  if(cuda_architectures MATCHES "(^| )90(-real)?( |$)")
+    add_part(warpgroups graph/cuda/warpgroup_product.cu)
+    set_target_properties(warpgroups PROPERTIES CUDA_ARCHITECTURES OFF)
+    target_compile_options(warpgroups PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+    target_compile_definitions(kernel_options INTERFACE FASTOPS_WITH_WARPGROUPS)
+  endif()
+
+  # With 8.0 came bfloat16, asynchronous copies, and more threads on a multiprocessor.
+  add_part(modern)
+  cuda_features_up_to(80 modern)
+  compile_together(modern reduce_32 scatter/cuda/reduce_32.cu)
+  compile_together(modern hadamard_cuda hadamard/cuda/*.cu)
+  compile_together(modern neighbours_and_products_cuda
+    graph/cuda/neighbours.cu graph/cuda/segment_matmul.cu)
+  compile_together(modern graph_cuda graph/cuda/*.cu)
+
+  cuda_features_up_to(75 kernels)
+  compile_together(kernels bilateral_cuda bilateral/cuda/*.cu)
+  compile_together(kernels core_cuda core/cuda/*.cu)
+  # Beside entry.cu, either reduce file would also compile the other's kernels.
+  compile_together(kernels reduce_64 scatter/cuda/reduce_64.cu)
+  compile_together(kernels scatter_cuda scatter/cuda/*.cu)
+endif()
+
+compile_together(kernels neighbours_and_products graph/neighbour_ops.cc graph/segment_matmul.cc)
+compile_together(kernels core registry.cc core/*.cc core/cpu/*.cc)
+compile_together(kernels bilateral bilateral/*.cc bilateral/*/*plan.cc)
+compile_together(kernels hadamard hadamard/*.cc hadamard/*/*plan.cc)
+compile_together(kernels scatter scatter/*.cc scatter/cpu/plan.cc scatter/cpu/scalar/*.cc)
+compile_together(kernels scatter_for_gpu scatter/cuda/*.cc)
+compile_together(kernels graph graph/*.cc)
 target_link_libraries(kernels PRIVATE kernel_options)
 target_link_options(kernels PRIVATE LINKER:--exclude-libs,ALL)
 
@@ -48,11 +92,9 @@ else()
   set(highway_targets HWY_SSE2 HWY_AVX2 HWY_AVX3)
 endif()
 foreach(target highway_target IN ZIP_LISTS targets highway_targets)
-  add_library(${target} OBJECT ${vectorised})
-  target_link_libraries(${target} PRIVATE kernel_options)
+  add_part(${target} ${vectorised})
   target_compile_definitions(${target} PRIVATE
     FASTOPS_TARGET=${target} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC)
-  target_link_libraries(kernels PRIVATE ${target})
   # Parsing Highway takes about half of a file's time. ccache cannot cache what uses a precompiled
   # header. In one, gcc forgets the pragmas that excuse `x = x`, its intrinsics' way to leave x unset.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -60,36 +102,7 @@ foreach(target highway_target IN ZIP_LISTS targets highway_targets)
     target_compile_options(${target} PRIVATE -Wno-init-self)
   endif()
 endforeach()
-
-if(FASTOPS_CUDA)
-  compile_together(core_cuda core/cuda/*.cu)
-  compile_together(bilateral_cuda bilateral/cuda/*.cu)
-  compile_together(hadamard_cuda hadamard/cuda/*.cu)
-  compile_together(scatter_cuda scatter/cuda/*.cu)
-  compile_together(graph_cuda graph/cuda/*.cu)
-  compile_together(neighbours_cuda graph/cuda/neighbours.cu)
-  compile_together(segment_matmul_cuda graph/cuda/segment_matmul.cu)
-  # These take long enough to keep a core busy alone. Beside entry.cu, either reduce file would also
-  # compile the other's kernels.
-  set_source_files_properties(hadamard/cuda/hadamard_transform.cu hadamard/cuda/quantized_matmul.cu
-    scatter/cuda/reduce_32.cu scatter/cuda/reduce_64.cu
-    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  # Atomics of four floats came with 9.0; see cmake/cuda.cmake.
-  add_library(atomics OBJECT scatter/cuda/atomics.cu scatter/cuda/atomic_softmax.cu
-              graph/cuda/atomics.cu)
-  set_target_properties(atomics PROPERTIES USES_COMPUTE_90 ON)
-  target_link_libraries(atomics PRIVATE kernel_options)
-  target_link_libraries(kernels PRIVATE atomics)
-  # Only 9.0 has `wgmma`, and only under its own name.
-  if(cuda_architectures MATCHES "(^| )90(-real)?( |$)")
-    add_library(warpgroups OBJECT graph/cuda/warpgroup_product.cu)
-    set_target_properties(warpgroups PROPERTIES CUDA_ARCHITECTURES OFF HAS_OWN_ARCHITECTURE ON)
-    target_compile_options(warpgroups PRIVATE -gencode=arch=compute_90a,code=sm_90a)
-    target_link_libraries(warpgroups PRIVATE kernel_options)
-    target_link_libraries(kernels PRIVATE warpgroups)
-    set_property(SOURCE graph/cuda/segment_matmul.cu
-      PROPERTY COMPILE_DEFINITIONS FASTOPS_WITH_WARPGROUPS)
-  endif()
-  target_compile_definitions(kernel_options INTERFACE
-    FASTOPS_WITH_CUDA FASTOPS_CUDA_ARCHITECTURES="${cuda_architectures}")
+# Only processors from before 2013 run it, so it is built for a shorter install.
+if(TARGET sse2)
+  target_compile_options(sse2 PRIVATE -O2)
 endif()
