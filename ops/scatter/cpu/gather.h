@@ -144,11 +144,15 @@ inline bool gather(const Gather& p, const Threads& threads) {
   if (size == 1) reject_dtype(p.values.dtype);
   const int64_t row_bytes = p.members.layout.width * size;
   const bool is_short = p.members.layout.is_matrix() && !p.winners && !p.counts &&
-                        row_bytes % 4 == 0 && row_bytes <= 16;
-  if (choose<bool>({{true, "scatter.cpu.unlisted_gather", is_short},
+                        row_bytes % 4 == 0 && row_bytes <= 64;
+  // Only a list lets rows be prefetched, which pays for longer ones once they leave the caches.
+  const bool waits_little = row_bytes <= 16 || p.members.layout.keys * row_bytes <= 4 << 20;
+  if (choose<bool>({{true, "scatter.cpu.unlisted_gather", is_short, waits_little},
                     {false, "scatter.cpu.listed_gather", true}})) {
-    return std::array{gather_unlisted<1>, gather_unlisted<2>, gather_unlisted<3>,
-                      gather_unlisted<4>}[row_bytes / 4 - 1](p, threads);
+    const auto by_words = []<int... kLess>(std::integer_sequence<int, kLess...>) {
+      return std::array{gather_unlisted<kLess + 1>...};
+    }(std::make_integer_sequence<int, 16>{});
+    return by_words[row_bytes / 4 - 1](p, threads);
   }
   if (p.counts) return (size == 8 ? gather_shares<double> : gather_shares<float>)(p, threads);
   return (size == 2   ? gather_words<uint16_t>

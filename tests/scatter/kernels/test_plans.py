@@ -175,6 +175,13 @@ def test_messages(on_gpu, row, weights):
             calls.messages_by_every_plan(*problem, "sum", factors, winners=winners)
 
 
+@pytest.mark.parametrize("width", range(1, 18))
+def test_the_cpu_gathers_each_short_width(width):
+    rng = np.random.default_rng(width)
+    values, index = values_of(rng, (SEGMENTS, width), np.float32), skewed_index(rng, (100,))
+    calls.gather_by_every_plan(False, values, index, 0, (100, width))
+
+
 @pytest.mark.parametrize("row", [(2, 1), (300, 1), (3, 20), (1, 301)])
 def test_edge_dot(on_gpu, row):
     rng = np.random.default_rng(10)
