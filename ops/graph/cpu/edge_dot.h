@@ -1,6 +1,7 @@
 // The dot product of the two ends of each edge.
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "core/strategy.h"
@@ -93,13 +94,46 @@ bool dot_batch(const EdgeDot& p, int64_t first, int count) {
   return all;
 }
 
+// As `dot_batch`, for one head of a few numbers, whose dot costs less than listing its edge.
+template <class Value, int kWidth>
+bool dot_unlisted(const EdgeDot& problem, int64_t first, int count) {
+  const EdgeDot p = problem;
+  const Value *left = p.left.as<Value>(), *right = p.right.as<Value>();
+  const Value scale = p.scale.as<Value>(), of_padding = p.of_padding.as<Value>();
+  Value buffer[kMatrixRows], *dots = staging(p.dots, first, buffer);
+  bool all = true;
+  p.source.visit([&](const auto* sources) HWY_ATTR {
+    p.target.visit([&](const auto* targets) HWY_ATTR {
+      for (int i = 0; i < count; ++i) {
+        const int64_t from = sources[first + i], to = targets[first + i];
+        if (!p.joins(from, to)) {
+          dots[i] = of_padding, all = false;
+          continue;
+        }
+        Value dot = 0;
+        for (int c = 0; c < kWidth; ++c) dot += left[from * kWidth + c] * right[to * kWidth + c];
+        dots[i] = dot * scale;
+      }
+    });
+  });
+  write_run(p.dots, first, count, dots);
+  return all;
+}
+
 template <class Value>
 bool edge_dot(const EdgeDot& p, const Threads& threads) {
+  const std::array by_width{dot_unlisted<Value, 1>, dot_unlisted<Value, 2>, dot_unlisted<Value, 3>,
+                            dot_unlisted<Value, 4>};
+  const bool is_short = p.left && p.right && stores_directly<Value>(p.left) && p.heads == 1 &&
+                        in_range(p.head_width - 1, by_width.size());
+  const bool lists = choose<bool>(
+      {{false, "graph.cpu.unlisted_dots", is_short}, {true, "graph.cpu.listed_dots", true}});
+  const auto dot = lists ? dot_batch<Value> : by_width[p.head_width - 1];
   const int64_t grain = part_size((1 << 19) / (p.head_width + 8), 3);
   std::atomic<bool> clean = true;
   parallel_ranges(threads, p.source.size * p.heads, grain, [&](int64_t at, int64_t end) HWY_ATTR {
     for (; at < end; at += kMatrixRows) {
-      if (!dot_batch<Value>(p, at, min_of(end - at, kMatrixRows))) clean = false;
+      if (!dot(p, at, min_of(end - at, kMatrixRows))) clean = false;
     }
   });
   return clean;

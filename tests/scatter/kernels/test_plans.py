@@ -182,7 +182,9 @@ def test_the_cpu_gathers_each_short_width(width):
     calls.gather_by_every_plan(False, values, index, 0, (100, width))
 
 
-@pytest.mark.parametrize("row", [(2, 1), (300, 1), (3, 20), (1, 301)])
+@pytest.mark.parametrize(
+    "row", [(1, 1), (1, 2), (1, 3), (1, 4), (2, 1), (300, 1), (3, 20), (1, 301)]
+)
 def test_edge_dot(on_gpu, row):
     rng = np.random.default_rng(10)
     for dtype in FLOATS:
